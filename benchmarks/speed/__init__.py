@@ -1,0 +1,1 @@
+"""One module for each area. Each has `races()`, on inputs that it makes itself."""

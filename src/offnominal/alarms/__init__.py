@@ -1,0 +1,1 @@
+"""Scores to alarms, and alarms to explained events."""

@@ -1,0 +1,34 @@
+"""Array types, and the one way that kernels are compiled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+Array = np.ndarray
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The full fastmath set would make isnan() always false, and NaN is how a missing reading travels.
+_REORDERING = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def kernel(function: Function, reorder: bool = False) -> Function:
+    """Compile with numba, cached on disk. Keep kernels that call each other in one file, or the cache goes stale."""
+    compile_ = partial(numba.njit, nogil=True, error_model="numpy", fastmath=_REORDERING if reorder else False)
+    try:
+        return compile_(cache=True)(function)
+    except RuntimeError:  # no writable cache folder, as in a read-only container
+        return compile_()(function)
+
+
+def vector_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, so that they vectorise."""
+    return kernel(function, reorder=True)
+
+
+def spans(flags: Array) -> list[tuple[int, int]]:
+    """Each unbroken run of true flags, as (first, one past the last)."""
+    edges = np.flatnonzero(np.diff(flags.astype(np.int8), prepend=0, append=0)).tolist()
+    return list(zip(edges[::2], edges[1::2]))

@@ -1,0 +1,1 @@
+"""Simulated plants, for demos, tests and benchmarks."""
