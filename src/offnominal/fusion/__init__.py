@@ -1,0 +1,1 @@
+"""Calibration, aggregation trees and the search for them."""
