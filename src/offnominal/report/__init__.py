@@ -1,0 +1,1 @@
+"""Offline pages, their figures, and the files that a detection leaves."""
