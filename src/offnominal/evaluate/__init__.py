@@ -1,0 +1,1 @@
+"""How well a detector does against labels, or against simulated faults where there are none."""
