@@ -16,7 +16,7 @@ _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
 
 def kernel(function: Function, reorder: bool = False) -> Function:
     """Compile with numba, cached on disk. Keep kernels that call each other in one file, or the cache goes stale."""
-    compile_ = partial(numba.njit, nogil=True, error_model="numpy", fastmath=_REORDERING if reorder else False)
+    compile_: Any = partial(numba.njit, nogil=True, error_model="numpy", fastmath=_REORDERING if reorder else False)
     try:
         return compile_(cache=True)(function)
     except RuntimeError:  # no writable cache folder, as in a read-only container

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from offnominal.errors import InputError, nearest
 from offnominal.records import Record
+from offnominal.words import duration
 
 
 class Tag(Record):
@@ -39,6 +40,13 @@ class Schema(Record):
         if name not in self.columns:
             raise InputError(f'The model has no tag "{name}".{nearest(name, self.names)}')
         return self.columns[name]
+
+    def unit(self, name: str) -> str:
+        """The unit of a tag's values in a block; empty if unknown, or if the name is no tag's."""
+        if name not in self.columns:
+            return ""
+        tag = self.tags[self.columns[name]]
+        return f"{tag.unit} more in {duration(self.step)}".strip() if tag.counter else tag.unit
 
     def select(self, patterns: Sequence[str]) -> list[int]:
         """The columns of the tags that match. A pattern that matches none is refused."""

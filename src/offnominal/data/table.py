@@ -8,6 +8,7 @@ import polars as pl
 from offnominal.records import Record
 
 BAD_STATE = ""  # a bad reading of a text tag, as NaN is of a numeric one
+SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}  # words that are read as numbers
 
 
 class ReadOptions(Record):

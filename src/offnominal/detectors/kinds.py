@@ -17,5 +17,7 @@ def detector_type(kind: str) -> type[Detector]:
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if kind not in installed.names:
         known = [*BUILT_IN, *sorted(installed.names)]
-        raise InputError(f'No kind of detector is called "{kind}".{nearest(kind, known)} There are {listing(known, 20)}.')
+        raise InputError(
+            f'No kind of detector is called "{kind}".{nearest(kind, known)} There are {listing(known, 20)}.'
+        )
     return installed[kind].load()

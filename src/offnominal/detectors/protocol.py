@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
 
     raw: Array  # (rows,) uncalibrated, like a squared z-score; NaN is "cannot judge"
     parts: Array  # (rows, subjects), never negative, adding up to raw; 0 where a subject cannot be judged
-    bands: Array  # (rows, subjects, 4) observed, expected, low, high in plant units; observed is NaN if it is missing
+    bands: Array  # (rows, subjects, 4) observed, expected, low, high in plant units; a NaN observed holds the alarm
     symptoms: Array  # (rows, subjects) uint8 Symptom; stays 0 for a detector that never writes it
     notes: list[Note]  # empty on entry
 

@@ -1,0 +1,62 @@
+"""The `offnominal` command. Each subcommand is the function of the same name in the module of that name."""
+
+import importlib
+import importlib.util
+import sys
+from typing import Annotated
+
+import typer
+
+from offnominal.cli.output import progress_bar, warn
+from offnominal.errors import InputError
+
+COMMANDS = (
+    "demo",
+    "check",
+    "fit",
+    "detect",
+    "inspect",
+    "explain",
+    "evaluate",
+    "tune",
+    "design",
+    "refit",
+    "watch",
+    "fleet",
+)
+REFUSED = 2
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"offnominal {version('offnominal')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Learn how a plant behaves when healthy, say when it stops doing so, and say why.
+
+    Start with `offnominal demo`, or with `offnominal check FILE --normal FROM..TO` on an export of your own.
+    """
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"offnominal.cli.{name}"):
+            app.command()(getattr(importlib.import_module(f"offnominal.cli.{name}"), name))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        with progress_bar():
+            application()(arguments, prog_name="offnominal")
+    except InputError as error:
+        warn(f"offnominal: {error}")
+        sys.exit(REFUSED)

@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from offnominal.cli.findings import check_folder, conclude
+from offnominal.cli.options import AsJson, ConfigFile, FailOnAlarm, Files, Group, Logs, OutFolder, with_groups
+from offnominal.cli.output import tell
+from offnominal.errors import InputError
+
+Normal = Annotated[list[str], Option("--normal", metavar="FROM..TO", help="A period of healthy running. Repeatable.")]
+
+
+@with_groups
+def check(
+    files: Files = None,
+    *,
+    normal: Normal,
+    output: OutFolder = Path("out"),
+    config: ConfigFile = None,
+    logs: Logs = None,
+    as_json: AsJson = False,
+    fail_on_alarm: FailOnAlarm = False,
+    learning: Group,
+    reading: Group,
+) -> None:
+    """Learn from the healthy part of an export, and judge the rest."""
+    from offnominal.config import Config
+    from offnominal.model import fit
+    from offnominal.pipeline.sources import table_of
+    from offnominal.pipeline.summary import summary_lines
+
+    check_folder(output, files, logs)
+    chosen = Config.read(config)
+    table = table_of(files, logs, chosen, reading)
+    model = fit(table, chosen, normal=normal, **learning)
+    result = model.detect(table, skip=normal)
+    if result.scores.is_empty():
+        raise InputError(f"{table.name}: --normal covers all of the data, so nothing is left to judge. Shorten it.")
+    if not as_json:
+        tell([*summary_lines(model.knowledge), ""])
+    conclude(result, output, as_json, fail_on_alarm)

@@ -1,0 +1,29 @@
+"""What `detect` and a monitor return."""
+
+from pathlib import Path
+
+from offnominal.files import write_atomically
+from offnominal.pipeline.findings import Findings
+
+
+class Result(Findings):
+    """`scores`, `events`, `notices` and `verdict`, with `trend` for the details and `report` for the page."""
+
+    def report(self, path: str | Path) -> Path:
+        """Write the report, one HTML file that opens offline."""
+        from offnominal.report.detection import render
+
+        write_atomically(path, render(self).encode())
+        return Path(path)
+
+    def write(self, folder: str | Path) -> Path:
+        """Write report.html, events.json, events.csv and scores.parquet into a folder. Returns the report's path."""
+        from offnominal.report.exports import write_exports
+
+        write_exports(self, Path(folder))
+        return self.report(Path(folder) / "report.html")
+
+    def _repr_html_(self) -> str:
+        from offnominal.report.detection import notebook
+
+        return notebook(self)
