@@ -125,7 +125,7 @@ def missing_is_not_zero(case: Case) -> None:
         holed = case.model.detect(
             healthy[0].with_columns(pl.when(bad).then(np.nan).otherwise(name).alias(name)), healthy[1]
         )
-        extra = holed.scores["alarm"].sum() - clean["alarm"].sum()
+        extra = holed.scores["alarm"].to_numpy().sum() - clean["alarm"].to_numpy().sum()
         assert_equal(extra <= rows // 100, True, f"bad readings of {name} raise an alarm")
         assert_equal(np.isnan(holed.scores["score"][-1]), np.isnan(clean["score"][-1]), f"{name} spoils the state")
 

@@ -27,8 +27,8 @@ class Breakable(Detector):
         spread = values.std(axis=0)
         if flaw == "absolute floor":
             spread = np.maximum(spread, 1.0)
-        if flaw == "favours the first column":
-            spread[0] /= 2
+        if flaw == "favours one column":
+            spread[1] /= 2
         if flaw == "unseeded":
             spread[0] *= 1 + next(_FITS) % 2
         detector = cls(subjects=training.schema.names, flaw=flaw, mean=values.mean(axis=0), spread=spread)

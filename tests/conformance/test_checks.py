@@ -10,7 +10,7 @@ FLAWS = {
     conformance.is_causal: "looks ahead",
     conformance.any_cutting_gives_the_same: "forgets between blocks",
     conformance.restored_state_gives_the_same: "state outside the dict",
-    conformance.column_order_is_free: "favours the first column",
+    conformance.column_order_is_free: "favours one column",
     conformance.units_change_nothing: "absolute floor",
     conformance.missing_is_not_zero: "missing is zero",
     conformance.nothing_reaches_across_a_gap: "remembers across gaps",
