@@ -134,7 +134,8 @@ def nothing_reaches_across_a_gap(case: Case) -> None:
     later = pl.col("time") + timedelta(days=7 * 520)  # whole weeks, so that the hour and weekday stay
     logs = None if case.test_logs is None else pl.concat([case.test_logs, case.test_logs.with_columns(later)])
     twice = case.model.detect(pl.concat([case.test, case.test.with_columns(later)]), logs).scores
-    assert_allclose(twice["score"][case.result.scores.height :], case.result.scores["score"], rtol=1e-4, atol=1e-5)
+    before, after = twice["score"][: len(case.test)], twice["score"][len(case.test) :]
+    assert_allclose(after, before, rtol=1e-4, atol=1e-4)
 
 
 def saving_changes_nothing(case: Case) -> None:

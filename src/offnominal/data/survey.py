@@ -9,7 +9,7 @@ import polars as pl
 
 from offnominal.arrays import Array
 from offnominal.data.periods import Periods
-from offnominal.data.sampling import GAP_STEPS, check_grid_size, choose_grid, grid_rows
+from offnominal.data.sampling import GAP_STEPS, check_grid_size, choose_grid, choose_log_grid, grid_rows
 from offnominal.data.schema import Schema, Tag, matching
 from offnominal.data.table import BAD_STATE, Table
 from offnominal.errors import InputError
@@ -134,10 +134,10 @@ def survey(
             f"{table.name}: no tag is left to watch ({reasons}). Give a file with readings beside the time."
         )
 
-    paces = _paces(columns, chunks, spacings, origins)
-    busiest = max((readings for readings, _ in paces), default=0)
-    fastest = min((pace for readings, pace in paces if readings >= busiest / 10), default=None)
-    grid = choose_grid(spacings, fastest, step, bridge_all=bool(table.runs))
+    if columns:
+        grid = choose_grid(spacings, _fastest_pace(columns, chunks, spacings, origins), step, bool(table.runs))
+    else:
+        grid = choose_log_grid(spacings, step)
     rows = grid_rows(stamps, grid.step, grid.gap)
     check_grid_size(rows, grid.step, table.name)
 
@@ -174,8 +174,8 @@ def _spacings(stamps: Array, origins: Array) -> Array:
     return spacings[np.diff(np.searchsorted(origins, stamps, "right")) == 0] if len(origins) else spacings
 
 
-def _paces(columns: dict[str, _Column], chunks: list[Array], spacings: Array, origins: Array) -> list[tuple[int, int]]:
-    """How often each tag reported again, and its median time between readings."""
+def _fastest_pace(columns: dict[str, _Column], chunks: list[Array], spacings: Array, origins: Array) -> int:
+    """The shortest median time between one tag's readings, among the tags that report often."""
     paces, every_row = [], (len(spacings), int(np.median(spacings)))
     for column in columns.values():
         reported = column.stamps(chunks)
@@ -183,4 +183,5 @@ def _paces(columns: dict[str, _Column], chunks: list[Array], spacings: Array, or
             paces.append(every_row)
         elif len(own := _spacings(reported, origins)):
             paces.append((len(own), int(np.median(own))))
-    return paces or [every_row] * bool(columns)
+    busiest = max((readings for readings, _ in paces), default=0)
+    return min((pace for readings, pace in paces if readings >= busiest / 10), default=every_row[1])

@@ -1,5 +1,6 @@
 """What every detector is. Limits, fusion, alarms, events, plots and files are shared stages, not a detector's job."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -65,6 +66,7 @@ class Fitted(NamedTuple):
     remarks: Sequence[str] = ()  # sentences for the user: estimates, doubts, what was left out
     floor: float = 9.0  # the least raw that can count as unusual, however quiet the held-out rows were
     own_limit: float | None = None  # the raw at which the user's own limit alarms; it is then not calibrated
+    ceiling: float = math.inf  # raw above this is something never seen, which alarms unless a budget forbids it
 
 
 class Detector(Record):

@@ -21,6 +21,7 @@ from offnominal.pipeline.stream import Closing, Piece, Stream
 from offnominal.words import count, duration
 
 _BAND = ("observed", "expected", "low", "high")
+_INCLUSIVE = np.array([0, 1])
 
 
 class Window(NamedTuple):
@@ -102,7 +103,7 @@ class Findings:
 
     def trends(self, windows: Sequence[Window]) -> list[pl.DataFrame]:
         """A frame for each window, from one replay. Rows while the plant was stopped are NaN."""
-        sources = [None if window.tag is None else self._source(window.tag, window.detector) for window in windows]
+        sources = [None if window.tag is None else self.source(window.tag, window.detector) for window in windows]
         bounds = np.array([self._bounds(window.start, window.end) for window in windows], np.int64).reshape(-1, 2)
         columns = [self.knowledge.ensemble.names if source is None else _BAND for source in sources]
         found = [([np.empty(0, np.int64)], [np.empty((0, len(names)))]) for names in columns]
@@ -110,7 +111,7 @@ class Findings:
             time = piece.block.time
             judged = None if piece.stopped else stream.judge(piece.block)
             for index in np.flatnonzero((bounds[:, 0] <= time[-1]) & (bounds[:, 1] >= time[0])).tolist():
-                rows = slice(*np.searchsorted(time, bounds[index] + [0, 1]))
+                rows = slice(*np.searchsorted(time, bounds[index] + _INCLUSIVE))
                 blank = np.full((len(time[rows]), len(columns[index])), np.nan)
                 found[index][0].append(time[rows].copy())
                 found[index][1].append(blank if judged is None else _pick(judged, sources[index])[rows].copy())
@@ -121,24 +122,41 @@ class Findings:
 
     def replay(self, start: datetime, end: datetime | None) -> tuple[list[State], Block]:
         """The judged rows from `start` to `end`, as far as one stretch goes, and the ensemble's state before them."""
-        first, last = self._bounds(start, end)
-        state, blocks = None, list[Block]()
-        for stream, piece in self._replay(last):
-            if blocks and piece.begins:
-                break
+        return self.replays([(start, end)])[0]
+
+    def replays(self, periods: Sequence[tuple[datetime, datetime | None]]) -> list[tuple[list[State], Block]]:
+        """`replay` for each period, from one pass. Periods may overlap."""
+        bounds = np.array([self._bounds(start, end) for start, end in periods], np.int64).reshape(-1, 2)
+        states: dict[int, list[State]] = {}
+        blocks: dict[int, list[Block]] = {}
+        ended: set[int] = set()
+        for stream, piece in self._replay(bounds[:, 1].max(initial=-(2**62))):
+            if piece.begins:
+                ended.update(states)
             if piece.stopped:
                 continue
-            begin, stop = np.searchsorted(piece.block.time, [first, last + 1]).tolist()
-            if begin:
-                stream.judge(piece.block.cut(0, begin))
-            if begin < stop:
-                state = state or [fork(own) for own in stream.detectors]
-                blocks.append(join([piece.block.cut(begin, stop)]))
-        if state is None:
-            raise InputError(
-                f"{self.name}: no row was judged at {self.clock.text(start)}. Choose a time within the data."
-            )
-        return state, join(blocks)
+            judged, rows = 0, np.searchsorted(piece.block.time, bounds + _INCLUSIVE)
+            for index in np.argsort(rows[:, 0], kind="stable").tolist():
+                begin, stop = rows[index].tolist()
+                if begin == stop or index in ended:
+                    continue
+                if index not in states:
+                    if begin > judged:
+                        stream.judge(piece.block.cut(judged, begin))
+                    judged, states[index] = begin, [fork(own) for own in stream.detectors]
+                blocks.setdefault(index, []).append(join([piece.block.cut(begin, stop)]))
+            if len(states) < len(periods) and judged < len(piece.block.time):
+                stream.judge(piece.block.cut(judged, len(piece.block.time)))
+        for index, (start, _) in enumerate(periods):
+            if index not in states:
+                raise InputError(
+                    f"{self.name}: no row was judged at {self.clock.text(start)}. Choose a time within the data."
+                )
+        return [(states[index], join(blocks[index])) for index in range(len(periods))]
+
+    def blocks(self) -> Iterator[Block]:
+        """The readings behind the rows of `scores`, in order. Each block is overwritten by the next."""
+        return (piece.block for _, piece in self._replay(2**62))
 
     def _replay(self, last: int) -> Iterator[tuple[Stream, Piece]]:
         stream, closing = self.rerun()
@@ -150,7 +168,8 @@ class Findings:
     def _bounds(self, start: datetime | None, end: datetime | None) -> tuple[int, int]:
         return self.clock.stamp(start) if start else -(2**62), self.clock.stamp(end) if end else 2**62
 
-    def _source(self, tag: str, detector: str | None) -> tuple[int, int]:
+    def source(self, tag: str, detector: str | None) -> tuple[int, int]:
+        """Which detector has the tag's band, and the tag's place among its subjects."""
         ensemble = self.knowledge.ensemble
         if detector is not None and detector not in ensemble.names:
             raise InputError(f'The model has no detector "{detector}".{nearest(detector, ensemble.names)}')

@@ -108,7 +108,12 @@ def _fit(entry: Entry, training: Training, per_row: float | None) -> tuple[Membe
         fitted = detector_type(entry.kind).fit(entry.settings, training)
     except InputError as error:
         raise InputError(f'Detector "{entry.name}": {error}') from None
-    limit = fitted.own_limit or choose_limit(fitted.held_out, fitted.floor, per_row)
+    raw = fitted.held_out
+    if per_row is None:  # novelty has no size, so one held-out novelty must not lift the limit above all later ones
+        limit = min(choose_limit(np.where(raw > fitted.ceiling, np.nan, raw), fitted.floor), fitted.ceiling)
+    else:
+        limit = choose_limit(raw, fitted.floor, per_row)
+    limit = fitted.own_limit or limit
     member = Member(
         name=entry.name,
         kind=entry.kind,
@@ -117,4 +122,4 @@ def _fit(entry: Entry, training: Training, per_row: float | None) -> tuple[Membe
         own_limit=fitted.own_limit is not None,
         remarks=tuple(fitted.remarks),
     )
-    return member, np.sqrt(fitted.held_out / limit)
+    return member, np.sqrt(raw / limit)
