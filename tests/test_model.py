@@ -59,7 +59,7 @@ def test_results_are_in_the_plants_zone_and_zones_are_never_guessed():
         lambda: plant_model().detect(TEST.with_columns(zoned)),
         lambda: model.monitor().push(TEST["time"][0], {}),
     ):
-        with pytest.raises(InputError, match="zone|Tokyo"):
+        with pytest.raises(InputError, match=r"zone|Tokyo"):
             attempt()
 
 

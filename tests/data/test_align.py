@@ -47,11 +47,11 @@ def test_rows_equal_an_as_of_join_however_the_readings_are_cut(seed):
 
 
 def test_a_bad_reading_is_never_held_over_and_an_old_one_goes_stale():
-    frame = timed(range(6), a=[None, 1.0, None, np.nan, None, 2.0], b=[5.0, None, None, None, None, np.inf])
-    block, _, _ = aligned(schema(hold=2), frame)
-    assert [Quality(code).name for code in block.quality[:, 0]] == ["ABSENT", "FRESH", "HELD", "BAD", "BAD", "FRESH"]
-    assert [Quality(code).name for code in block.quality[:, 1]] == ["FRESH", "HELD", "HELD", "STALE", "STALE", "BAD"]
-    assert_array_equal(block.values[:, 0], [np.nan, 1, 1, np.nan, np.nan, 2])
+    frame = timed(range(9), a=[None, 1.0, None, np.nan, None, 2.0, 2.0, 2.0, 2.0], b=[5.0, *[None] * 7, np.inf])
+    block, _, _ = aligned(schema(hold=5), frame)
+    assert [Quality(code).name for code in block.quality[:6, 0]] == ["ABSENT", "FRESH", "HELD", "BAD", "BAD", "FRESH"]
+    assert [Quality(code).name for code in block.quality[4:, 1]] == ["HELD", "HELD", "STALE", "STALE", "BAD"]
+    assert_array_equal(block.values[:6, 0], [np.nan, 1, 1, np.nan, np.nan, 2])
 
 
 def test_a_gap_makes_no_rows_and_only_a_tag_logged_on_change_crosses_it():

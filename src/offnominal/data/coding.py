@@ -41,7 +41,7 @@ class Coder:
                 continue
             if tag.states or series.dtype == pl.String:
                 distinct = series.drop_nulls().unique(maintain_order=True)
-                codes = [self._code(tag.name, reading) for reading in distinct]
+                codes = pl.Series([self._code(tag.name, reading) for reading in distinct], dtype=pl.Float64)
                 series = series.replace_strict(distinct, codes, default=None, return_dtype=pl.Float64)
             into[:] = (series.fill_null(NOTHING) if series.has_nulls() else series).to_numpy()
         return readings
