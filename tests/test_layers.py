@@ -24,7 +24,7 @@ LAYERS = [
     {"plants"},
     {"live", "fleet"},
     {"cli"},
-    {"__init__"},
+    {"__init__", "__main__"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
 

@@ -11,7 +11,7 @@ from pydantic import Field
 from offnominal.data.schema import Schema
 from offnominal.detectors.kinds import BUILT_IN, detector_type
 from offnominal.detectors.protocol import Settings
-from offnominal.errors import InputError
+from offnominal.errors import InputError, nearest
 from offnominal.records import Record, checked
 from offnominal.words import listing
 
@@ -60,9 +60,9 @@ class Config:
     folder: Path | None = Path()  # None for choices that came out of a model file, which may name no file or code
 
     @classmethod
-    def read(cls, path: str | Path | None) -> "Config":
-        if path is None:
-            return cls(Choices())
+    def read(cls, path: "str | Path | Config | None") -> "Config":
+        if path is None or isinstance(path, Config):
+            return path or cls(Choices())
         path = Path(path)
         try:
             if path.stat().st_size > MOST_CONFIG_BYTES:
@@ -85,6 +85,11 @@ class Config:
             fields[key] = (*fields[key], *value) if isinstance(fields.get(key), tuple) else value
         return Config(checked(Choices, fields, "fit"), self.place, self.folder)
 
+    def check(self) -> None:
+        """Refuse mistakes in the detectors' tables now, without any data."""
+        for name, fields in self.choices.detectors.items():
+            self.settings(name, "*" if "each" in fields else None)
+
     def kind(self, name: str) -> str:
         kind = self.choices.detectors[name].get("kind")
         if not isinstance(kind, str):
@@ -93,10 +98,24 @@ class Config:
             )
         return kind
 
-    def settings(self, name: str, **extra: Any) -> Settings:
-        fields = {key: value for key, value in self.choices.detectors[name].items() if key not in ("kind", "each")}
+    def settings(self, name: str, tag: str | None = None) -> Settings:
+        """An entry's settings; for one with `each`, those for one tag."""
+        tables = self.choices.detectors
+        like = str(tables[name].get("like", name))
+        if like not in tables:
+            raise InputError(
+                f'{self.place}: [detectors.{name}]: like: no detector is called "{like}".{nearest(like, tables)}'
+            )
+        fields = {
+            key: value for key, value in (tables[like] | tables[name]).items() if key not in ("kind", "each", "like")
+        }
         settings_type = detector_type(self.kind(name)).settings_type
-        return checked(settings_type, _listed(fields | extra), f"{self.place}: [detectors.{name}]", self.folder)
+        return checked(
+            settings_type,
+            _listed(fields | ({"tags": tag} if tag else {})),
+            f"{self.place}: [detectors.{name}]",
+            self.folder,
+        )
 
     def entries(self, schema: Schema, logs: bool) -> Iterator[Entry]:
         """The detectors to fit. With none in the config, `learned` watches the tags and `log` the logs."""
@@ -111,10 +130,10 @@ class Config:
             patterns = fields["each"] if isinstance(fields["each"], list) else [fields["each"]]
             for column in schema.select([str(pattern) for pattern in patterns]):
                 if not (tag := schema.tags[column]).context:
-                    yield Entry(f"{name}:{tag.name}", self.kind(name), self.settings(name, tags=[tag.name]))
+                    yield Entry(f"{name}:{tag.name}", self.kind(name), self.settings(name, tag.name))
 
 
 def _listed(fields: dict[str, Any]) -> dict[str, Any]:
     """One name or period may be written without brackets."""
-    lists = ("ignore", "context", "exclude", "normal", "tags")
+    lists = ("ignore", "context", "exclude", "normal", "tags", "rules")
     return {key: [value] if key in lists and isinstance(value, str) else value for key, value in fields.items()}

@@ -81,13 +81,12 @@ def fit(
     `options` are those of `read`, and `ignore`, `context`, `exclude`, `normal`, `running`, `settle` and `step`.
     """
     choices = {key: options.pop(key) for key in Choices.model_fields if key in options}
-    config = (config if isinstance(config, Config) else Config.read(config)).overridden(
-        false_alarms=false_alarms, **choices
-    )
+    config = Config.read(config).overridden(false_alarms=false_alarms, **choices)
+    config.check()
     return Model(learn(table_of(data, logs, config, options), config, paths_of(data)))
 
 
-def load(path: str | Path, config: str | Path | None = None) -> Model:
+def load(path: str | Path, config: str | Path | Config | None = None) -> Model:
     """Open a saved model. One whose detectors need Python code is given its config again."""
     try:
         with Path(path).open("rb") as file:
@@ -103,6 +102,8 @@ def load(path: str | Path, config: str | Path | None = None) -> Model:
     given, members = Config.read(config), []
     for member in knowledge.ensemble.members:
         entry = member.name.partition(":")[0]
-        settings = given.settings(entry) if entry in given.choices.detectors else None
+        settings = (
+            given.settings(entry, member.name.partition(":")[2] or None) if entry in given.choices.detectors else None
+        )
         members.append(member.but(detector=member.detector.with_code(settings)))
     return Model(knowledge.but(ensemble=knowledge.ensemble.but(members=tuple(members))))

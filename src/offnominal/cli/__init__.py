@@ -20,6 +20,8 @@ COMMANDS = (
     "evaluate",
     "tune",
     "design",
+    "bands",
+    "grid",
     "refit",
     "watch",
     "fleet",
