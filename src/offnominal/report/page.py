@@ -90,7 +90,7 @@ def page(
     facts: Sequence[tuple[str, str]] = (),
     notices: Sequence[str] = (),
 ) -> str:
-    """The whole HTML. `lead` is the verdict in a sentence, `facts` are (label, value) tiles and `notices` caveats."""
+    """The whole HTML. `lead` is the verdict, whose first sentence is the headline; `facts` are (label, value)."""
     return fill("page.html", title=title, lead=lead, sections=sections, tone=tone, facts=facts, notices=notices)
 
 

@@ -5,16 +5,9 @@ function drawOnce(figure) {
     const spec = JSON.parse(figure.querySelector("script").textContent);
     const drawing = draw(figure.querySelector(".plot"), spec);
     drawings.set(figure, drawing);
-    // A point whose trace has meta "links" carries the anchor of a section.
-    drawing.then((plot) => plot.on("plotly_click", ({ points: [point] }) => point.data.meta === "links" && reveal(point.customdata)));
+    drawing.then(followLinks);
   }
   return drawings.get(figure);
-}
-
-function reveal(anchor) {
-  const target = document.getElementById(anchor);
-  for (let part = target; part; part = part.parentElement) if (part.tagName === "DETAILS") part.open = true;
-  target?.scrollIntoView();
 }
 
 function sortBy(header) {
@@ -64,9 +57,5 @@ document.addEventListener("click", async (click) => {
   }
 });
 
-for (const table of document.querySelectorAll("table")) {
-  for (const header of table.querySelectorAll("th.number")) {
-    for (const row of table.tBodies[0].rows) row.cells[header.cellIndex].classList.add("number");
-  }
-}
+alignNumbers(document);
 if (location.hash) reveal(location.hash.slice(1));
