@@ -1,0 +1,49 @@
+"""One detector's verdicts beside the truth, and all the figures that follow from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from offnominal.arrays import Array
+from offnominal.errors import InputError
+from offnominal.evaluate.measures import Confusion, average_precision, batadal_score, delays, false_events, ratio
+from offnominal.evaluate.ranges import VUS_WINDOW, etapr, vus_pr
+from offnominal.words import DAY, SECOND
+
+_WIDEST_WINDOW = 10_000
+_OF_TIME = ("events", "caught", "delay_rows", "delay_seconds", "false_events", "false_events_per_day")
+_OF_RANGES = ("etap", "etar", "vus_pr", "batadal")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    truth: Array
+    alarm: Array
+    margin: Array  # the score's distance past the threshold, towards abnormal; NaN where there is no score
+    step: float | None = None  # microseconds between rows, if known
+    by_key: bool = False  # its rows are keys, which have no order
+
+    def always_in_alarm(self) -> "Entry":
+        rows = len(self.truth)
+        return replace(self, name="always in alarm", alarm=np.ones(rows, bool), margin=np.ones(rows))
+
+    def figures(self, vus_window: int = VUS_WINDOW) -> dict[str, Any]:
+        """None stands for a figure that these labels leave undefined."""
+        if not 0 <= vus_window <= _WIDEST_WINDOW:
+            raise InputError(f"--vus-window (vus_window=) must be from 0 to {_WIDEST_WINDOW:,} rows.")
+        counts = Confusion.of(self.truth, self.alarm)
+        figures: dict[str, Any] = counts._asdict()
+        figures |= {name: getattr(counts, name) for name in ("precision", "recall", "f1", "false_alarm_rate")}
+        figures |= {"ap": average_precision(self.truth, self.margin), "unjudged": int(np.isnan(self.margin).sum())}
+        figures |= dict.fromkeys(_OF_TIME + _OF_RANGES)
+        if not self.by_key:
+            late, step = delays(self.truth, self.alarm), self.step or np.nan
+            caught, false = late[~np.isnan(late)], false_events(self.truth, self.alarm)
+            delay = float(np.median(caught)) if len(caught) else np.nan
+            per_day = ratio(false * DAY, (counts.fp + counts.tn) * step)
+            figures |= zip(_OF_TIME, (len(late), len(caught), delay, delay * step / SECOND, false, per_day))
+            volume = vus_pr(self.truth, self.margin, vus_window)
+            figures |= zip(_OF_RANGES, (*etapr(self.truth, self.alarm), volume, batadal_score(self.truth, self.alarm)))
+        return {name: None if value != value else value for name, value in figures.items()}

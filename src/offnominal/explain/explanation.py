@@ -1,0 +1,244 @@
+"""Running the methods on one alarm, and what they found."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offnominal.arrays import Array
+from offnominal.errors import InputError, nearest
+from offnominal.explain.anchors import PRECISION, anchor
+from offnominal.explain.curves import curves
+from offnominal.explain.function import Rule, draw, rule_text
+from offnominal.explain.lime import lime
+from offnominal.explain.replay import Target
+from offnominal.explain.rules import rule_list
+from offnominal.explain.shapley import one_order, shapley
+from offnominal.explain.staging import Stage
+from offnominal.files import write_atomically
+from offnominal.model import Model
+from offnominal.pipeline.sources import Source
+from offnominal.progress import track
+from offnominal.result import Result
+from offnominal.words import listing, number
+
+METHODS = {"shap": "SHAP", "lime": "LIME", "anchors": "Anchors", "pdp": "PDP", "ice": "ICE", "rules": "inTrees"}
+_SAMPLES = 400  # LIME and Anchors draw the same ones, so they are replayed once
+_CURVES = 6
+_NOTABLE = 0.25  # of the leading suspect's weight
+
+
+def explain(
+    model: Model | Result, data: Source = None, *, logs: Source = None, event: int | None = None,
+    at: datetime | str | None = None, methods: Sequence[str] = (), of: str = "score", detector: str | None = None,
+    **reading: str | None,
+) -> "Explanation":  # fmt: skip
+    """Explain an event (by default the worst) or a time. Give a model with paths or a frame, or a result of `detect`.
+
+    `methods` are among shap, lime, anchors, pdp, ice and rules; by default all. `of` is "score" or "residual:TAG",
+    and `detector` narrows it to one detector's.
+    """
+    methods = [methods] if isinstance(methods, str) else methods
+    for method in methods:
+        if method not in METHODS:
+            raise InputError(
+                f'No method is called "{method}".{nearest(method, METHODS)} There are {listing([*METHODS], 6)}.'
+            )
+    result = model if isinstance(model, Result) else model.detect(model.monitor().read(data, logs, **reading))
+    return Explanation(Stage(result, Target.parse(result, of, detector)), event, at, methods or [*METHODS])
+
+
+class Explanation:
+    """`verdict` is the answer in a sentence. `methods` has each method's findings, as `--json` gives them."""
+
+    def __init__(self, stage: Stage, event: int | None, at: datetime | str | None, methods: Sequence[str]) -> None:
+        self._stage, self.target, self.result = stage, stage.target, stage.result
+        self.event, first, last = stage.choose(event, at)
+        self.scene, self._normal = stage.scene(self.event, first, last, at_peak=at is None)
+        scene = self.scene
+        if not scene.dials:
+            raise InputError(f"No tag bears on {self.target.name} at that time. Choose another event or time.")
+        self.names = [feature.name for feature in scene.features]
+        self.time = self.result.clock.moment(scene.replay.block.time[-1])
+        self.limits = scene.replay.limits()
+        self.value, self.baseline = scene(np.array([scene.observed, scene.healthy])).tolist()
+        self._sign = -1 if self.target.subject is not None and self.value < self.baseline else 1
+        self._background = scene.neighbourhood()
+        self.votes: dict[str, list[str]] = {}  # the tags that each method puts first
+        chosen = [method for method in METHODS if method in methods]
+        self.methods = {method: getattr(self, f"_{method}")() for method in track(chosen, "Explaining")}
+        self.leaders = self._leaders()
+
+    def _shap(self) -> dict[str, Any]:
+        found = shapley(self.scene, self.scene.observed, self.scene.healthy)
+        rng = np.random.default_rng(0)
+        run = [
+            {
+                "time": self.result.clock.moment(scene.replay.block.time[-1]).isoformat(),
+                "weights": self._by_tag(one_order(scene, scene.observed, scene.healthy, rng)),
+                "readings": self._by_tag(scene.observed),
+            }
+            for scene in self._stage.run_scenes(self.scene, self._normal)
+        ]
+        weights = self._ranking("shap", found.weights)
+        return {"weights": weights, "baseline": found.baseline, "value": found.value, "how": found.how, "run": run}
+
+    def _lime(self) -> dict[str, Any]:
+        found = lime(self.scene, self.scene.observed, self._background, _SAMPLES)
+        return {
+            "weights": self._ranking("lime", found.weights),
+            "conditions": dict(zip(self.names, (each.text(self.scene.features) for each in found.conditions))),
+            "intercept": found.intercept,
+            "range": [float(found.lowest), float(found.highest)],
+            "fit": found.fit,
+        }
+
+    def _anchors(self) -> dict[str, Any]:
+        found = anchor(
+            lambda samples: self.past_limit(self.scene(samples)), self.scene.observed, self._background, _SAMPLES
+        )
+        if found.rule and found.precision >= PRECISION - 0.05 and self.past_limit(self.value):
+            self.votes["anchors"] = [self.names[condition.feature] for condition in found.rule]
+        return self._rule(found.rule) | {
+            "precision": found.precision,
+            "coverage": found.coverage,
+            "samples": found.samples,
+        }
+
+    def _pdp(self) -> dict[str, Any]:
+        found = {
+            tag: {"grid": each["grid"], "mean": np.mean(each["curves"], axis=0).tolist()}
+            for tag, each in self._ice().items()
+        }
+        rises = [
+            np.diff(np.interp([dial.healthy, dial.observed], curve["grid"], curve["mean"]))[0]
+            for dial, curve in zip(self.scene.dials, found.values())
+        ]
+        self._ranking("pdp", np.array(rises))
+        return found
+
+    def _ice(self) -> dict[str, Any]:
+        scene = self.scene
+        samples = np.vstack(
+            [scene.observed, scene.healthy, draw(self._background, _CURVES - 2, np.random.default_rng(1))]
+        )
+        found = (curves(scene, samples, index, dial.grid()) for index, dial in enumerate(scene.dials))
+        return {
+            tag: {"grid": each.grid.tolist(), "curves": each.individual.tolist()}
+            for tag, each in zip(self.names, found)
+        }
+
+    def _rules(self) -> dict[str, Any]:
+        found = rule_list(*self._stage.run_readings(self.scene))
+        if found is None:
+            return {"rules": [], "fidelity": None, "forest_fidelity": None}
+        used = [self.names[condition.feature] for decision in found.decisions for condition in decision.rule]
+        if used and found.fidelity >= 0.8:
+            self.votes["rules"] = list(dict.fromkeys(used))
+        rules = [decision._asdict() | self._rule(decision.rule) for decision in found.decisions]
+        return {"rules": rules, "fidelity": found.fidelity, "forest_fidelity": found.forest_fidelity}
+
+    def past_limit(self, value: Any) -> Any:
+        return (value < self.limits[0]) | (value > self.limits[1])
+
+    def _by_tag(self, values: Array) -> dict[str, float]:
+        return dict(zip(self.names, values.tolist()))
+
+    def _ranking(self, method: str, weights: Array) -> dict[str, float]:
+        ranked = dict(sorted(self._by_tag(weights).items(), key=lambda pair: -self._sign * pair[1]))
+        self.votes[method] = [*ranked][:1]
+        return ranked
+
+    def _rule(self, rule: Rule) -> dict[str, Any]:
+        conditions = [
+            {"tag": self.names[each.feature], "above": _bound(each.low), "at_most": _bound(each.high)} for each in rule
+        ]
+        return {"rule": rule_text(rule, self.scene.features), "conditions": conditions}
+
+    def _leaders(self) -> list[str]:
+        """The suspects that carry the alarm: by SHAP if it ran, else by what putting each right alone would do."""
+        alone = np.where(np.eye(len(self.names)), self.scene.healthy, self.scene.observed)
+        weights = (
+            self.methods["shap"]["weights"] if "shap" in self.methods else self._by_tag(self.value - self.scene(alone))
+        )
+        ranked = sorted(weights, key=lambda tag: -self._sign * weights[tag])
+        return ranked[:1] + [
+            tag for tag in ranked[1:3] if weights[tag] * self._sign > _NOTABLE * abs(weights[ranked[0]])
+        ]
+
+    def text(self, value: float) -> str:
+        """A value of the target."""
+        return f"{number(value)} {self.target.unit}".rstrip()
+
+    @property
+    def verdict(self) -> str:
+        scene, when = self.scene, self.result.clock.text(self.time)
+        dial = scene.dials[self.names.index(self.leaders[0])]
+        after = scene(np.where(np.isin(self.names, self.leaders), scene.healthy, scene.observed)[None]).item()
+        start = f"At {when} {self.target.name} was {self.text(self.value)}"
+        if not self.past_limit(self.value):
+            return f"{start}, within its limit, and {dial.feature.name} added most to it."
+        if self.past_limit(self.baseline) and abs(after - self.value) < abs(self.value) / 4:
+            return f"{start}, and no one suspect accounts for it."
+        others = f" and {listing(self.leaders[1:])} {'was' if len(self.leaders) == 2 else 'were'} off too"
+        return (
+            f"{start} because {dial.feature.name} read {dial.feature.text(dial.observed)} where "
+            f"{dial.feature.text(dial.healthy)} would be healthy{others if self.leaders[1:] else ''}; with "
+            f"{'them' if self.leaders[1:] else 'that'} put right, it would be {self.text(after)}."
+        )
+
+    @property
+    def disagreement(self) -> str | None:
+        """A sentence naming the methods that point elsewhere, if any does."""
+        dissent = [
+            f"{METHODS[method]} points to {tags[0]}"
+            for method, tags in self.votes.items()
+            if self.leaders[0] not in tags
+        ]
+        return f"The methods disagree: {listing(dissent, 6)}, not to {self.leaders[0]}." if dissent else None
+
+    @property
+    def notices(self) -> list[str]:
+        notices = [self.disagreement] if self.disagreement else []
+        if self.past_limit(self.baseline):
+            notices.append(
+                f"With every suspect put right, {self.target.name} would still be {self.text(self.baseline)}. "
+                "The rest comes from other tags, or from before the window."
+            )
+        if self.scene.replay.others:
+            notices.append("An earlier event was still open. Its suspects' part of the score is left out.")
+        return notices + self.result.notices
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "of": self.target.name,
+            "event": self.event.id if self.event else None,
+            "start": self.result.clock.moment(self.scene.replay.block.time[0]).isoformat(),
+            "time": self.time.isoformat(),
+            "value": self.value,
+            "baseline": self.baseline,
+            "limits": list(map(_bound, self.limits)),
+            "suspects": {
+                dial.feature.name: {"observed": dial.observed, "healthy": dial.healthy} for dial in self.scene.dials
+            },
+            **self.methods,
+            "disagreement": self.disagreement,
+            "notices": self.notices,
+        }
+
+    def report(self, path: str | Path) -> Path:
+        """Write the page, one HTML file that opens offline."""
+        from offnominal.explain.pages import explanation_page
+
+        write_atomically(path, explanation_page(self).encode())
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return f"<Explanation: {self.verdict}>"
+
+
+def _bound(value: float) -> float | None:
+    return value if np.isfinite(value) else None

@@ -1,0 +1,86 @@
+"""What every explainer works on: a plain function of a few named numbers, and conditions on them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from offnominal.arrays import Array
+from offnominal.words import number
+
+Function = Callable[[Array], Array]  # (samples, features) to (samples,)
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    unit: str = ""
+    states: tuple[str, ...] = ()  # a text tag's value is its index here
+    spread: float = 0.0  # a difference that its printed values must show
+
+    def text(self, value: float) -> str:
+        if self.states:
+            return self.states[round(value)] if 0 <= round(value) < len(self.states) else "a new state"
+        return f"{number(value, self.spread)} {self.unit}".rstrip()
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A feature lies above `low`, and at or below `high`."""
+
+    feature: int
+    low: float = -np.inf
+    high: float = np.inf
+
+    def holds(self, values: Array) -> Array:
+        return (values > self.low) & (values <= self.high)
+
+    def text(self, features: Sequence[Feature]) -> str:
+        feature = features[self.feature]
+        if feature.states:
+            names = [state for code, state in enumerate(feature.states) if self.low < code <= self.high]
+            return f"{feature.name} is {' or '.join(names) or feature.text(-1)}"
+        if self.low == -np.inf:
+            return f"{feature.name} ≤ {feature.text(self.high)}" if self.high < np.inf else f"{feature.name} as it is"
+        if self.high == np.inf:
+            return f"{feature.name} > {feature.text(self.low)}"
+        return f"{number(self.low, feature.spread)} < {feature.name} ≤ {feature.text(self.high)}"
+
+
+Rule = tuple[Condition, ...]  # all of them hold; at most one for each feature
+
+
+def narrowed(rule: Rule, condition: Condition) -> Rule:
+    """The rule with one more condition."""
+    same = next((old for old in rule if old.feature == condition.feature), None)
+    if same is None:
+        return (*rule, condition)
+    both = Condition(same.feature, max(same.low, condition.low), min(same.high, condition.high))
+    return tuple(both if old is same else old for old in rule)
+
+
+def meets(rule: Rule, samples: Array) -> Array:
+    met = np.ones(len(samples), bool)
+    for condition in rule:
+        met &= condition.holds(samples[:, condition.feature])
+    return met
+
+
+def rule_text(rule: Rule, features: Sequence[Feature]) -> str:
+    return " and ".join(condition.text(features) for condition in rule)
+
+
+def draw(background: Array, samples: int, rng: np.random.Generator) -> Array:
+    """Samples in which each feature is drawn from its own column of the background, independently of the others."""
+    rows, features = background.shape
+    return background.take(rng.integers(rows, size=(samples, features)) * features + np.arange(features))
+
+
+def cuts(background: Array, parts: int) -> Array:
+    """(parts - 1, features) values that split each column into equal parts, midway to the next larger value, if any."""
+    rising = np.sort(background, axis=0)
+    below = rising[(len(rising) - 1) * np.arange(1, parts) // parts]
+    for feature, column in enumerate(rising.T):
+        above = column[np.searchsorted(column, below[:, feature], "right").clip(max=len(column) - 1)]
+        below[:, feature] = np.where(above > below[:, feature], (above + below[:, feature]) / 2, np.inf)
+    return below

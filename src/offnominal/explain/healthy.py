@@ -1,0 +1,128 @@
+"""What the suspects would have read had the plant been healthy: the baseline of every explanation.
+
+A piece of training pasted over a tag would break its relations with the others, and be blamed for that. So each tag
+gets several stand-ins that fit this window, and the model itself says which of them looks most normal.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from offnominal.arrays import Array
+from offnominal.detectors.protocol import EXPECTED
+from offnominal.explain.replay import Replay
+from offnominal.pipeline.knowledge import Knowledge
+
+_MOST_LEVELS = 8  # a tag with no more distinct values than this only ever takes those
+_RIDGE = 1e-3
+_TOLERANCE = 1.2  # a stand-in may raise the unrest by this factor
+
+
+class Normal:
+    """The model's sample of training, for some of its tags."""
+
+    def __init__(self, knowledge: Knowledge, columns: Sequence[int]) -> None:
+        self.schema, self.columns, self._edges = knowledge.layout, list(columns), knowledge.sample.edges
+        values = np.ma.masked_invalid(knowledge.sample.values[:, self.columns])
+        self._centre, self.deviation = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
+        self._scale = np.where(np.ma.ptp(values, axis=0).filled(0) > 0, self.deviation, np.inf)
+        self._z = self._standard(knowledge.sample.values)
+        self._precision = np.linalg.inv(self._z.T @ self._z / len(self._z) + _RIDGE * np.eye(len(self.columns)))
+        self.levels: dict[int, Array] = {}
+        for column, readings in zip(self.columns, values.T):
+            seen = np.unique(readings.compressed())
+            if len(seen) and (len(seen) <= _MOST_LEVELS or self.schema.tags[column].states):
+                self.levels[column] = seen
+
+    def _standard(self, values: Array) -> Array:
+        return np.nan_to_num((values[:, self.columns] - self._centre) / self._scale)
+
+    def donor(self, values: Array) -> Array:
+        """The standardised piece of training most like a window, run back and forth if it is too short."""
+        rows = min(len(values), int(np.diff(self._edges).max()))
+        starts = np.concatenate([np.arange(a, b - rows + 1, 4) for a, b in zip(self._edges, self._edges[1:])])
+        probes = np.linspace(0, rows - 1, 5).astype(int)
+        distances = np.abs(self._z[starts[:, None] + probes] - self._standard(values[probes]))
+        first = starts[np.minimum(distances, 3).sum(axis=(1, 2)).argmin()]  # capped, so the fault does not choose
+        return np.pad(self._z[first : first + rows], [(0, len(values) - rows), (0, 0)], "symmetric")
+
+    def stand_ins(self, values: Array, donor: Array, columns: Sequence[int]) -> Iterator[Array]:
+        """(rows, columns) readings: what the other tags imply, and the donor's own; as they are, and joined on."""
+        places = [self.columns.index(column) for column in columns]
+        z, precision = self._standard(values), self._precision[:, places]
+        implied = z[:, places] + (donor - z) @ precision @ np.linalg.inv(precision[places])
+        for course in (implied, donor[:, places]):
+            readings = self._centre[places] + course * self.deviation[places]
+            yield readings
+            yield readings + np.nan_to_num(values[0, columns] - readings[0])
+
+    def noise(self, donor: Array, column: int) -> Array:
+        place = self.columns.index(column)
+        return np.diff(donor[:, place], prepend=donor[0, place]) * self.deviation[place] / np.sqrt(2)
+
+    def put(self, values: Array, columns: Sequence[int], readings: Array) -> Array:
+        """A copy with these columns replaced. Switches and states keep to their levels, and missing stays missing."""
+        values = values.copy()
+        for column, new in zip(columns, readings.T):
+            if column in self.levels:
+                new = self.levels[column][np.abs(new[:, None] - self.levels[column]).argmin(axis=1)]
+            np.copyto(values[:, column], new, where=~np.isnan(values[:, column] + new))
+        return values
+
+
+class Healer:
+    def __init__(self, replay: Replay, normal: Normal) -> None:
+        self._replay, self._normal, self._observed = replay, normal, replay.block.values
+        self._donor = normal.donor(self._observed)
+
+    def effect(self, column: int) -> float:
+        """How much one stand-in for a tag moves the target: a quick way to find the tags that bear on it."""
+        readings = next(self._normal.stand_ins(self._observed, self._donor, [column]))
+        block = self._replay.block
+        changed = block._replace(values=self._normal.put(self._observed, [column], readings))
+        return abs(self._replay.value(changed) - self._replay.value(block))
+
+    def by_relief(self, columns: Sequence[int]) -> list[int]:
+        """The tags in order of how much each, put right alone, calms the window."""
+        return sorted(columns, key=lambda column: self._best(self._observed, column)[0])
+
+    def heal(self, columns: Sequence[int]) -> Array:
+        """The window's values with these tags put right in turn, so that later ones do not inherit a fault."""
+        unrest, values = self._in_turn(self._observed, columns)
+        if unrest > 1 and len(columns) > 1:  # tags that went wrong together can only be put right together
+            together = self._normal.stand_ins(self._observed, self._donor, columns)
+            start = min(
+                (self._normal.put(self._observed, columns, readings) for readings in together), key=self._unrest
+            )
+            values = min(values, self._in_turn(start, columns)[1], key=self._unrest)
+        return values
+
+    def _in_turn(self, values: Array, columns: Sequence[int]) -> tuple[float, Array]:
+        unrest = self._unrest(values)
+        for column in columns:
+            after, changed = self._best(values, column)
+            if after <= unrest * _TOLERANCE:
+                unrest, values = after, changed
+        return unrest, values
+
+    def _best(self, values: Array, column: int) -> tuple[float, Array]:
+        options = [*self._normal.stand_ins(values, self._donor, [column]), *self._expected(values, column)]
+        tried = (self._normal.put(values, [column], readings) for readings in options)
+        return min(((self._unrest(changed), changed) for changed in tried), key=lambda pair: pair[0])
+
+    def _expected(self, values: Array, column: int) -> list[Array]:
+        """What each detector expects of a tag that it is not shown, with the tag's usual noise."""
+        name, members = self._normal.schema.names[column], self._replay.target.ensemble.members
+        hidden = values.copy()
+        hidden[:, column] = np.nan
+        judged = self._replay.judge(self._replay.block._replace(values=hidden))
+        expected = [
+            evidence.bands[:, member.detector.subjects.index(name), EXPECTED]
+            for member, evidence in zip(members, judged.evidence)
+            if name in member.detector.subjects
+        ]
+        noise = self._normal.noise(self._donor, column)
+        return [(course + noise)[:, None] for course in expected if not np.isnan(course).all()]
+
+    def _unrest(self, values: Array) -> float:
+        return self._replay.unrest(self._replay.block._replace(values=values))
