@@ -1,0 +1,84 @@
+"""Columns that say whether a reading is good."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from offnominal.data.reading import vocabulary
+from offnominal.data.reading.columns import Column
+from offnominal.data.reading.values import as_text, read_values
+
+_BESIDE = re.compile(rf"(?i)(.*?)[\W_]*({vocabulary.QUALITY_WORDS}|status)[\W_]*(?:code|flag)?[\W_]*[0-9]*")
+_OPC_GOOD = 192
+
+
+@dataclass(frozen=True)
+class Quality:
+    column: Column
+    good: float | None = None  # the good code, where there are codes
+    guessed: bool = False
+
+    def bad(self, cells: pl.DataFrame) -> pl.Series:
+        """Blank is good."""
+        marks = self.column.of(cells)
+        if self.good is None:
+            texts = marks.cast(pl.String)
+            distinct = texts.unique().drop_nulls()
+            good = distinct.str.strip_chars().str.contains(f"(?i)^({vocabulary.GOOD}|0|{_OPC_GOOD}|)$")
+            return texts.is_in(distinct.filter(~good).implode()).fill_null(False)
+        codes = _codes(marks)
+        # In OPC the top bit of the low byte means good, and the rest are details.
+        return (~(codes % 256 >= 128) | codes.is_nan() if self.good == _OPC_GOOD else codes != self.good).fill_null(
+            False
+        )
+
+
+def _codes(marks: pl.Series) -> pl.Series:
+    number = read_values(marks).number
+    if marks.dtype != pl.String or not number.is_nan().any():
+        return number
+    hexadecimal = marks.str.extract("^ *0[xX]([0-9a-fA-F]{1,8}) *$").str.to_integer(base=16)
+    return hexadecimal.cast(pl.Float64).fill_null(number)
+
+
+def beside(name: str) -> tuple[str, bool] | None:
+    """If the name could be a quality's: the name of its tag, and whether the word is the vaguer "status"."""
+    found = _BESIDE.fullmatch(name)
+    if not found or (found[2].lower() in ("q", "qc") and found[1][-1:].isalpha() and name[len(found[1])].isalpha()):
+        return None
+    return found[1], found[2].lower() == "status"
+
+
+def qualities(claims: list[tuple[Column, bool]], cells: pl.DataFrame) -> dict[Column, Quality]:
+    """Those of the columns that hold qualities. Each comes with whether its name and place leave no doubt."""
+    found, coded = {}, []
+    for column, sure in claims:
+        marks = column.of(cells)
+        codes = _codes(marks).drop_nulls()
+        if codes.len() and codes.is_finite().sum() * 2 > codes.len():
+            codes = codes.drop_nans()
+            opc = (codes == _OPC_GOOD).sum() * 4 > codes.len() and codes.n_unique() < 12
+            if (codes == codes.round()).all() and (opc or (sure and codes.n_unique() < 30)):
+                coded.append((column, codes))
+            continue
+        words = as_text(marks.unique()).drop_nulls().str.to_lowercase()
+        plain = words.str.contains(f"^(good.*|{vocabulary.BAD})$")
+        if (sure and (plain.any() or not words.len() or words.str.contains(f"^({vocabulary.GOOD})$").any())) or (
+            plain.any() and words.str.contains(f"^({vocabulary.GOOD}|{vocabulary.BAD}|{vocabulary.NO_READING})$").all()
+        ):
+            found[column] = Quality(column)
+    if coded:
+        # One file keeps one convention, so a tag that is bad throughout is judged by the others.
+        codes = pl.concat([codes.alias("") for _, codes in coded])
+        usual, opc = codes.mode().min(), (codes % 256 == _OPC_GOOD).any() or codes.mode().min() == 128
+        for column, _ in coded:
+            if "questionable" in column.key:
+                found[column] = Quality(column, 0)
+            elif re.search("valid|isgood", column.key) and not opc:
+                found[column] = Quality(column, 1)
+            elif opc or "opc" in column.key:
+                found[column] = Quality(column, _OPC_GOOD)
+            else:
+                found[column] = Quality(column, float(usual), guessed=codes.n_unique() > 1)  # type: ignore[arg-type]
+    return found
