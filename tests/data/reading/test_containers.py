@@ -113,7 +113,7 @@ def test_workbook(table, tags, times):
     assert found.units == {"A": "bar"}
     assert "not Old. To choose, give --sheet" in found.notices[0]
     assert tags(table(content, sheet="Old")) == {"C": [1.234]}
-    with pytest.raises(InputError, match='no sheet "data 1". It has Notes, Data and Old. Did you mean "Data"'):
+    with pytest.raises(InputError, match=r'no sheet "data 1". It has Notes, Data and Old. Did you mean "Data"'):
         table(content, sheet="data 1")
 
 

@@ -32,8 +32,14 @@ def test_every_type_of_column(rows, tags):
         }
     )
     assert tags(read_table(frame[rows])) == {
-        **{"count": [1, None], "on": [1, 0], "price": [1.5, 2], "grade": ["1", "2"], "text": [1.5, "bad"]},
-        **{"state": ["RUN", ""], "none": [None, None], "nan": ["bad", 1]},
+        "count": [1, None],
+        "on": [1, 0],
+        "price": [1.5, 2],
+        "grade": ["1", "2"],
+        "text": [1.5, "bad"],
+        "state": ["RUN", ""],
+        "none": [None, None],
+        "nan": ["bad", 1],
     }
 
 

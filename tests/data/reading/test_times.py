@@ -157,9 +157,15 @@ def test_the_repeated_hour_without_a_zone_is_told(table):
 
 @pytest.mark.parametrize(
     ("name", "stamps", "seconds"),
-    [("time_s", (0, 1.5), 1.5), ("Time (ms)", (0, 250), 0.25), ("Elapsed [min]", (-1, 1), 120), ("t", (45000, 45001), 1),
-     ("Time", ("0:00:00", "26:00:01"), 93601), ("Time", ("59:59.0", "60:00.5"), 1.5)],
-)  # fmt: skip
+    [
+        ("time_s", (0, 1.5), 1.5),
+        ("Time (ms)", (0, 250), 0.25),
+        ("Elapsed [min]", (-1, 1), 120),
+        ("t", (45000, 45001), 1),
+        ("Time", ("0:00:00", "26:00:01"), 93601),
+        ("Time", ("59:59.0", "60:00.5"), 1.5),
+    ],
+)
 def test_elapsed_time(name, stamps, seconds, table):
     read = table(file(*stamps, name=name), timezone="Europe/Berlin")
     first, last = read.frame()["time"]

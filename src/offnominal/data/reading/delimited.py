@@ -13,6 +13,7 @@ import polars as pl
 
 from offnominal.data.reading.blocks import Block, Header
 from offnominal.data.reading.header import Row, find_head, is_reading, is_time_name
+from offnominal.data.reading.stamps import is_stamp
 from offnominal.data.reading.text import Text
 from offnominal.data.reading.values import decimal_mark
 from offnominal.errors import InputError
@@ -43,6 +44,7 @@ class _Section:
     header: Header
     dialect: _Dialect
     numeric: list[bool]  # which columns held only plain numbers in the first rows
+    anchor: int  # a column that tells readings from other rows
     preamble: int  # lines
     mark: bytes  # the name of the time column, by which a later header is found
     padded_quotes: bool
@@ -125,23 +127,23 @@ def _section(text: Text, lines: list[bytes], separator: str) -> _Section:
     filled = {column for row in sample for column, cell in enumerate(row) if cell}
     numeric = [column not in odd and (column in filled or column > 8) for column in range(width)]
     written = [] if found.row is None else rows[found.row]
-    mark = next(filter(is_time_name, written[:20]), "".join(written[found.anchor : found.anchor + 1])).encode()
+    mark = next(filter(is_time_name, written[:20]), next(filter(None, written[found.anchor :]), "")).encode()
     preamble = ends[found.body - 1] if found.body else 0
-    return _Section(header, dialect, numeric, preamble, mark, f'{dialect.separator} "' in head)
+    return _Section(header, dialect, numeric, found.anchor, preamble, mark, f'{dialect.separator} "' in head)
 
 
 def _next_header(data: bytes, start: int, section: _Section) -> int:
     """Where a header with other columns begins, or else the end."""
-    at = start
-    while section.mark and (at := data.find(section.mark[:1], at)) >= 0 and (at := data.find(section.mark, at)) >= 0:
-        begin, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at) + 1 or len(data)
-        row, _ = next(section.dialect.rows(data[max(begin, start) : end].decode()))
-        if section.mark.decode() not in row:
-            if any(map(is_reading, row)):
-                break  # the name is part of the readings, and would be met on every line
-        elif begin > start and not any(map(is_reading, row[:30])) and not _same_names(row, section.header.names):
-            return begin
-        at = end
+    if not section.mark or (at := data.find(section.mark[:1], start)) < 0:
+        return len(data)
+    name = re.escape(section.mark)
+    for found in re.compile(name + rb"(?!\w)(?<!\w" + name + rb")").finditer(data, at):
+        begin, end = data.rfind(b"\n", 0, found.start()) + 1, data.find(b"\n", found.end()) + 1 or len(data)
+        if begin > start:
+            row, _ = next(section.dialect.rows(data[begin:end].decode()))
+            names = section.mark.decode() in row and not any(map(is_reading, row[:30]))
+            if names and not _same_names(row, section.header.names):
+                return begin
     return len(data)
 
 
@@ -208,7 +210,7 @@ def _row_by_row(data: bytes, section: _Section, line: int) -> Iterator[list[str 
         ):
             raise InputError(f"{place}: a quote is opened and never closed. Close it or remove it.")
         if any(row[width:]):
-            if any(map(is_reading, row[:1])) or sum(map(is_reading, row)) * 2 >= width:
+            if is_reading(row[section.anchor]) or any(map(is_stamp, row[: section.anchor + 4])):
                 raise InputError(
                     f"{place}: {len(row)} cells stand under a header of {width}. Mend the line; if it has decimal "
                     "commas between commas, export with another separator."

@@ -87,7 +87,7 @@ def _is_clutter(column: Column, sources: list[TimeSource], cells: pl.DataFrame) 
         return True
     if column.name in ("result", "table") and any(source.main.name == "_time" for source in sources):
         return True
-    if column.holds != "numbers" or not (vocabulary.ROW_NUMBER.fullmatch(column.key) or "__index" in column.name):
+    if column.holds != "numbers" or not vocabulary.ROW_NUMBER.fullmatch(column.key):
         return False
     steps = values.cast(pl.Float64, strict=False).drop_nulls().diff().abs()
     return (steps == 1).sum() > 0.8 * (len(steps) - 1) and bool(column.name or not column.at)

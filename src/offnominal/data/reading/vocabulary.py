@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from offnominal.data.table import SWITCH
+
 
 @lru_cache(maxsize=4096)
 def key(name: str) -> str:
@@ -42,7 +44,7 @@ QUALITY_WORDS = (
     "(?:opc|data)?(?:quality|qualitat|qualite|calidad|integrity|validity|valid|isgood|questionable|qual|qc|q)"
 )
 QUALITY = re.compile(f"(?:{QUALITY_WORDS}|status|flags?)(?:code|detail|flags?|id)?[0-9]*")
-ROW_NUMBER = re.compile("record|rec(?:ord)?no|no|nr|row|rowid|id|index|unnamed0|")
+ROW_NUMBER = re.compile("unnamed0|indexlevel0|index|")
 
 NUMBER = re.compile(r"[-+−]?[0-9.,' ]*[0-9]([eE][-+]?[0-9]+)?")
 UNIT = re.compile(
@@ -52,8 +54,8 @@ UNIT = re.compile(
 )
 
 # These match whole cells, in lower case.
-SWITCHES = dict.fromkeys(["true", "on", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"], 1.0)
-SWITCHES |= dict.fromkeys(["false", "off", "falsch", "faux", "falso", "onwaar", "ложь"], 0.0)
+SWITCHES = SWITCH | dict.fromkeys(["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"], 1.0)
+SWITCHES |= dict.fromkeys(["falsch", "faux", "falso", "onwaar", "ложь"], 0.0)
 NO_READING = (  # never the state of a text tag
     r"bad\b.*|bad_?[a-z]+|uncertain.*|#.*|\[-[0-9]+\].*|[-?*_.–—]+|n/?a|n\.a\.|-?nan|null|nil|[-+]?inf(inity)?|"
     r"-?1\.#.*|undefined|\(null\)|<null>|\\n|i/o timeout|(calc|comm) fail(ed|ure)?|no (data|result|sample|value)|"
