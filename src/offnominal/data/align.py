@@ -46,27 +46,43 @@ def _close_row(
     out_values: Array,
     out_quality: Array,
 ) -> bool:
-    now, troubled = clock[_OPEN], False
+    """The loops over tags here and in `_take` have no branches, so that they vectorise."""
+    now, failing = clock[_OPEN], 0
+    value, seen, status, shelved_until = values[_VALUE], marks[_SEEN], marks[_STATUS], marks[_SHELVED_UNTIL]
     for tag in range(len(holds)):
-        value, status, seen = values[_VALUE, tag], marks[_STATUS, tag], marks[_SEEN, tag]
-        if status == _FRESH:
-            marks[_STATUS, tag] = _HELD
-        elif status != _BAD and seen != NEVER and now - seen > max(holds[tag], patience):
-            status = marks[_STATUS, tag] = _STALE
-        if counters[tag] and status <= _HELD:
-            if status == _FRESH:
-                total, since = values[_TOTAL, tag], marks[_TOTAL_SEEN, tag]
-                if since != NEVER and since < seen and value >= total / 2:  # a fall by half is a reset
-                    values[_RISE, tag] = (value - total) * step / (seen - since)
-                values[_TOTAL, tag], marks[_TOTAL_SEEN, tag] = value, seen
-            value = values[_RISE, tag]
-            status = _ABSENT if np.isnan(value) else status
-        if now < marks[_SHELVED_UNTIL, tag]:
-            status = _SHELVED
-        troubled |= _BAD <= status <= _STALE
-        out_values[tag], out_quality[tag] = value if status <= _HELD else np.nan, status
+        old = (seen[tag] != NEVER) & (now - seen[tag] > max(holds[tag], patience))
+        quality = _STALE if old & (status[tag] != _FRESH) & (status[tag] != _BAD) else status[tag]
+        status[tag] = max(quality, _HELD)
+        quality = _SHELVED if now < shelved_until[tag] else quality
+        failing += (quality == _BAD) | (quality == _STALE)
+        out_quality[tag] = quality
+    for tag in range(len(holds)):
+        out_values[tag] = value[tag] + (0.0 if out_quality[tag] <= _HELD else np.nan)
+    for tag in counters:
+        if out_quality[tag] == _FRESH:
+            total, since = values[_TOTAL, tag], marks[_TOTAL_SEEN, tag]
+            if NEVER < since < seen[tag] and value[tag] >= total / 2:  # a fall by half is a reset
+                values[_RISE, tag] = (value[tag] - total) * step / (seen[tag] - since)
+            values[_TOTAL, tag], marks[_TOTAL_SEEN, tag] = value[tag], seen[tag]
+        if out_quality[tag] <= _HELD:
+            out_values[tag] = values[_RISE, tag]
+            out_quality[tag] = _ABSENT if np.isnan(out_values[tag]) else out_quality[tag]
     clock[_CLOSED], clock[_OPEN], clock[_PENDING] = now, now + step, 0
-    return troubled
+    return failing > 0
+
+
+@kernel
+def _take(readings: Array, stamp: int, late: bool, value: Array, seen: Array, status: Array) -> bool:
+    """Keep each reading that is newer than its tag's last. Returns whether there was one."""
+    taken = 0
+    for tag in range(len(readings)):
+        reading = readings[tag]
+        new = (reading != NOTHING) & (stamp >= seen[tag] + late)
+        value[tag] = reading if new else value[tag]
+        seen[tag] = stamp if new else seen[tag]
+        status[tag] = (_FRESH if abs(reading) < 1e100 else _BAD) if new else status[tag]
+        taken += new
+    return taken > 0
 
 
 @kernel
@@ -148,15 +164,13 @@ def _align(
                     clock[_SPACING_BEFORE] = clock[_SPACING] or spacing
                     clock[_SPACING] = spacing
                 clock[_READ] = stamp
+            clock[_PENDING] |= _take(readings[at], stamp, late, values[_VALUE], marks[_SEEN], marks[_STATUS]) | (
+                not late
+            )
             waiting = False
-            for tag in range(len(holds)):
-                reading = readings[tag, at]
-                if reading != NOTHING and stamp >= marks[_SEEN, tag] + late:
-                    values[_VALUE, tag], marks[_SEEN, tag], clock[_PENDING] = reading, stamp, 1
-                    marks[_STATUS, tag] = _FRESH if abs(reading) < 1e100 else _BAD
-                elif kind == PART and marks[_SEEN, tag] < stamp:
-                    waiting |= clock[_BEGINS] == 1 or (marks[_STATUS, tag] != _ABSENT and marks[_STATUS, tag] != _STALE)
-            clock[_PENDING] |= not late
+            for tag in range(len(holds) if kind == PART else 0):
+                reporting = marks[_STATUS, tag] != _ABSENT and marks[_STATUS, tag] != _STALE
+                waiting |= marks[_SEEN, tag] < stamp and (reporting or clock[_BEGINS] == 1)
             due = NEVER if waiting else stamp
         at += 1
     return at, rows, begins, troubled
@@ -176,7 +190,7 @@ class Aligner:
         self._arguments = (
             np.array([schema.step, schema.gap, schema.slack], np.int64),
             np.array([tag.hold for tag in schema.tags], np.int64),
-            np.array([tag.counter for tag in schema.tags], np.bool_),
+            np.flatnonzero([tag.counter for tag in schema.tags]),
             *(self.state[name] for name in ("clock", "values", "marks")),
             *self._out[:3],
         )
@@ -184,7 +198,7 @@ class Aligner:
     def take(self, stamps: Array, kinds: Array, readings: Array) -> Iterator[tuple[Block, bool, bool]]:
         """The rows that close, whether they begin a stretch, and whether any reading in them is bad or stale.
 
-        `readings` is (tags, stamps). Each block is overwritten by the next.
+        `readings` is (stamps, tags). Each block is overwritten by the next.
         """
         at = 0
         while at < len(stamps):
@@ -194,7 +208,7 @@ class Aligner:
 
     def advance(self, stamp: int) -> Iterator[tuple[Block, bool, bool]]:
         """Close the rows up to this time, as far as a stretch can reach past its last reading."""
-        return self.take(np.array([stamp]), np.array([SILENCE], np.uint8), np.empty((len(self._schema.tags), 1)))
+        return self.take(np.array([stamp]), np.array([SILENCE], np.uint8), np.empty((1, len(self._schema.tags))))
 
     def flush(self) -> Iterator[tuple[Block, bool, bool]]:
         """Close the open row, if it holds anything."""

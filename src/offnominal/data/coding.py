@@ -24,30 +24,30 @@ class Coder:
     def __init__(self, schema: Schema, new_states: dict[str, list[str]] | None = None) -> None:
         self.schema = schema
         self.new_states = new_states or {}
-        self._row = np.empty((len(schema.tags), 1))
-        self._flat_row = self._row[:, 0]
+        self._row = np.empty((1, len(schema.tags)))
+        self._flat_row = self._row[0]
         self._numeric = len(schema.tags) > 1 and not any(tag.states for tag in schema.tags)
         self._every_tag = itemgetter(*schema.names or [""])
         self._pack = partial(struct.Struct(f"{len(schema.tags)}d").pack_into, self._row.data, 0)
 
     def matrix(self, frame: pl.DataFrame) -> Array:
-        """The readings as (tags, rows)."""
+        """The readings as (rows, tags)."""
         readings = np.empty((len(self.schema.tags), frame.height))
         columns = frame.to_dict()
-        for into, tag in zip(readings, self.schema.tags):
+        for column, tag in enumerate(self.schema.tags):
             series = columns.get(tag.name)
             if series is None:
-                into[:] = NOTHING
+                readings[column] = NOTHING
                 continue
             if tag.states or series.dtype == pl.String:
                 distinct = series.drop_nulls().unique(maintain_order=True)
                 codes = pl.Series([self._code(tag.name, reading) for reading in distinct], dtype=pl.Float64)
                 series = series.replace_strict(distinct, codes, default=None, return_dtype=pl.Float64)
-            into[:] = (series.fill_null(NOTHING) if series.has_nulls() else series).to_numpy()
-        return readings
+            readings[column] = (series.fill_null(NOTHING) if series.has_nulls() else series).to_numpy()
+        return np.ascontiguousarray(readings.T)
 
     def row(self, readings: Mapping[str, Any]) -> tuple[Array, bool]:
-        """One stamp's readings as (tags, 1), and whether every tag was named."""
+        """One stamp's readings as (1, tags), and whether every tag was named."""
         if self._numeric:
             try:
                 # Unlike numpy, struct refuses None and text, which need the slow way.
@@ -62,7 +62,7 @@ class Coder:
             if column is not None:
                 named += 1
                 self._flat_row[column] = NOTHING if reading is None else self._code(name, reading)
-        return self._row, named == len(self._row)
+        return self._row, named == len(self._flat_row)
 
     def reading(self, name: str, value: float) -> float | str | None:
         """A value from a block or a band, as the user would name it."""

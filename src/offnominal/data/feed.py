@@ -43,11 +43,11 @@ class Feed:
         for stamps, kinds, readings in self._slices(table):
             while origins and stamps[-1] >= origins[0]:
                 cut = np.searchsorted(stamps, origins.pop(0))
-                yield from self._closed(self.aligner.take(stamps[:cut], kinds[:cut], readings[:, :cut].copy()))
+                yield from self._closed(self.aligner.take(stamps[:cut], kinds[:cut], readings[:cut]))
                 yield from self._closed(self.aligner.flush())
                 self.aligner.forget()
                 yield None
-                stamps, kinds, readings = stamps[cut:], kinds[cut:], readings[:, cut:].copy()
+                stamps, kinds, readings = stamps[cut:], kinds[cut:], readings[cut:]
             yield from self._closed(self.aligner.take(stamps, kinds, readings))
         if final:
             yield from self._closed(self.aligner.flush())
@@ -71,7 +71,7 @@ class Feed:
             )
             ticks = np.unique(lines["time"].to_numpy())
         tags, rows = len(self.schema.tags), 0
-        size = max(_SLICE_CELLS // max(tags, 1), 1000) | 1  # odd, so that the tags' rows do not share cache lines
+        size = max(_SLICE_CELLS // max(tags, 1), 1000)
         for chunk in table.chunks():
             rows += grid_rows(chunk["time"].to_physical().to_numpy(), self.schema.step, self.schema.gap)
             check_grid_size(rows, self.schema.step, table.name)
@@ -82,11 +82,11 @@ class Feed:
                 if len(due):
                     places = np.searchsorted(stamps, due)
                     stamps, kinds = np.insert(stamps, places, due), np.insert(kinds, places, LINE)
-                    readings = np.ascontiguousarray(np.insert(readings, places, NOTHING, axis=1))
+                    readings = np.insert(readings, places, NOTHING, axis=0)
                 yield stamps, kinds, readings
         for first in range(0, len(ticks), size):
             stamps = ticks[first : first + size]
-            yield stamps, np.full(len(stamps), LINE, np.uint8), np.empty((tags, len(stamps)))
+            yield stamps, np.full(len(stamps), LINE, np.uint8), np.empty((len(stamps), tags))
 
     def _closed(self, closing: Iterator[tuple[Block, bool, bool]]) -> Iterator[Closed]:
         for block, begins, troubled in closing:
