@@ -191,7 +191,7 @@ def _lime(explanation: "Explanation", found: dict[str, Any]) -> Section:
 def _anchor_sentence(explanation: "Explanation") -> str:
     found = explanation.methods["anchors"]
     side = "past" if explanation.past_limit(explanation.value) else "within"
-    held = f"{explanation.target.name} was {side} its limit in {found['precision']:.0%} of {found['samples']} fresh samples"
+    held = f"{explanation.target.name} was {side} its limit in {found['precision']:.0%} of fresh samples"
     if not found["rule"]:
         return f"With no condition at all, {held} near this moment."
     short = f" That is short of the {PRECISION:.0%} sought." if found["precision"] < PRECISION else ""
