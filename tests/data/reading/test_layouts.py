@@ -50,6 +50,12 @@ CASES = {
     "a column twice": ("time,A,B,A¶@1,1.5,3.5,1.5¶@2,2.5,4.5,2.5¶", PLAIN),
     "an epoch as well": ("timestamp,datetime,A,B¶1710403200,@1,1.5,3.5¶1710403260,@2,2.5,4.5¶", PLAIN),
     "the time of a peak": ("TIMESTAMP,A,A_TMx,B¶@1,1.5,2024-03-14 07:59:10,3.5¶@2,2.5,2024-03-14 08:00:20,4.5¶", PLAIN),
+    "a table of batch details first": ("Date,Batch¶2024-03-14,17¶¶Time,A,B¶" + ROWS, PLAIN),
+    "a date that is not the time": ("Serviced,Sampled,A,B¶2023-01-05,@1,1.5,3.5¶2023-01-05,@2,2.5,4.5¶", PLAIN),
+    "alarm states are no qualities": (
+        "time,tag,value,status¶@1,A,1.5,OK¶@1,B,3.5,High¶@2,A,9,Error¶@2,B,4.5,OK¶",
+        ONE_BAD,
+    ),
     "quality words": ("time,A,A Quality,B,B Quality¶@1,1.5,Good,3.5,Good¶@2,0,Bad,4.5,Good¶", ONE_BAD),
     "quality codes": ("time,A,A_Q,B,B_Q¶@1,1.5,192,3.5,216¶@2,0,24,4.5,192¶", ONE_BAD),
     "bare qualities": ("time,A,Quality,B,Quality¶@1,1.5,192,3.5,192¶@2,0,0,4.5,192¶", ONE_BAD),
@@ -182,6 +188,8 @@ def test_options_settle_an_ambiguous_long_file(table, tags):
         ("A,B¶1,2¶3,4¶", {}, "no time column.*--time-column"),
         ("T,B¶21.5,2¶20.5,4¶", {}, "no time column"),
         ("time¶@1¶@2¶", {}, "no readings"),
+        ("Date,X¶@1,1¶@2,2¶Timestamp,Y¶@1,3¶", {}, "line 4: another table"),
+        ("Date,Time,A¶2024-03-14,830,1¶2024-03-14,840,2¶", {}, "line 2.*--time-format"),
         ("time,A,A¶" + ROWS, {}, 'two columns are named "A"'),
         ("time,A¶@1,1,5¶@2,2,5¶", {}, "line 2: 3 cells stand under a header of 2"),
         ('time,A,B¶@1,"RUN,1¶@2,STOP,2¶', {}, "line 2: a quote"),
@@ -206,3 +214,18 @@ def test_how_a_file_was_understood(table):
     ):
         assert fact in read.understood[0]
     assert read.notices == ["1 bad reading, in B (1)."]
+
+
+def test_elapsed_time_is_found_beside_other_numbers(table, tags):
+    assert tags(table("value,tag,time_s¶False,A,0¶1,B,0¶2,B,1¶")) == {"A": [0, None], "B": [1, 2]}
+    assert tags(table("time,A,Run time,B¶0,1,50,3¶1,2,51,4¶")) == {"A": [1, 2], "Run time": [50, 51], "B": [3, 4]}
+    assert tags(table("Time,A,Time,B¶0,1,0,3¶1,2,1,4¶")) == {"A": [1, 2], "B": [3, 4]}
+
+
+def test_a_new_header_at_the_start_of_a_block(table, tags, little_memory):
+    little_memory(40)
+    assert tags(table(stamped("time,A,B¶@1,1.5,3.5¶@1,1.5,3.5¶time,B,A¶@2,4.5,2.5¶"))) == PLAIN
+
+
+def test_spellings_that_look_alike_are_told(table):
+    assert '"RUN" and "run" look alike' in table(stamped("time,A¶@1,RUN¶@2,run¶")).notices[0]

@@ -56,12 +56,17 @@ def test_an_instant_is_never_shifted(stamp, timezone, table, times):
         ("Time,A,Date¶8:05 PM,1,14/03/2024¶", "2024-03-14 20:05:00"),
         ("Date,Time,A¶20240314,20:05:00,1¶", "2024-03-14 20:05:00"),
         ("Date,Time,A¶2024-03-14 00:00:00,20:05:00,1¶", "2024-03-14 20:05:00"),
+        ("Date,Time,A¶45365,20:05,1¶", "2024-03-14 20:05:00"),
+        ("Date,Time,A¶45365,0.836806,1¶", "2024-03-14 20:05:00"),
         ("Date,Hour,A¶2024-03-14,20,1¶", "2024-03-14 20:00:00"),
         ("Year,Month,Day,Hour,Minute,A¶2024,3,14,20,5,1¶", "2024-03-14 20:05:00"),
         (";Date,Time,Millitm,A¶03/14/2024,20:05:00,50,1¶", "2024-03-14 20:05:00.050000"),
         ("Time (UTC),A¶2024-03-14 20:05,1¶", "2024-03-14 20:05:00Z"),
         ('"Date Time, GMT-05:00",A¶03/14/24 03:05:00 PM,1¶', "2024-03-14 20:05:00Z"),
         ("time,UTC offset,A¶2024-03-14 21:05,+01:00,1¶", "2024-03-14 20:05:00Z"),
+        ("time,Time Zone,A¶2024-03-14 16:05,Eastern Daylight Time,1¶", "2024-03-14 20:05:00Z"),
+        ("Date,tz,A¶45365.836806,utc,1¶", "2024-03-14 20:05:00Z"),
+        ("Serviced,unix_time,A¶2023-01-05,1710446700,1¶", "2024-03-14 20:05:00Z"),
         ("time,Zone,A¶2024-03-14 20:05,EAST,1¶", "2024-03-14 20:05:00"),
         ("time,A¶2024-03-14 24:00,1¶", "2024-03-15 00:00:00"),
         ("time,A¶3/14/2024 12:05 AM,1¶", "2024-03-14 00:05:00"),
@@ -113,6 +118,8 @@ def test_refusal(text, options, cause, table):
 
 
 def test_a_given_format_reads_anything(table, times):
+    split = table("Date,Time,A¶2024-03-14,5,1¶2024-03-14,830,2¶", time_format="%Y-%m-%d %H%M")
+    assert times(split) == ["2024-03-14 00:05:00", "2024-03-14 08:30:00"]
     assert times(table(file("074/2024 20h"), time_format="%j/%Y %Hh")) == ["2024-03-14 20:00:00"]
     assert times(table(file("03/04/24 08"), time_format="%m/%d/%y %H")) == ["2024-03-04 08:00:00"]
     assert times(table(file("03/04/2024 08:00:01.5"), time_format="%d/%m/%Y %H:%M:%S.%f")) == [

@@ -10,6 +10,7 @@ import polars as pl
 from offnominal.data.clock import Clock
 from offnominal.data.reading import stamps, vocabulary
 from offnominal.data.reading.blocks import MOST_TAGS, too_many
+from offnominal.data.reading.header import tidy
 from offnominal.data.reading.merging import Disputes, Part, Schema, merged
 from offnominal.data.reading.pieces import JOINT, Tally, unit_in
 from offnominal.data.reading.sources import NoReadings, short_names
@@ -51,7 +52,7 @@ def assemble(name: str, survey: Survey, notices: list[str], may_be_empty: bool =
         if len(tallies) > MOST_TAGS:
             raise too_many(name, len(tallies), "tags or more", MOST_TAGS)
     schema: Schema = {tag: pl.String() if tally.is_text else pl.Float64() for tag, tally in tallies.items()}
-    notices += _notices(sheets) + _bad_readings(stretches, names, tallies)
+    notices += _notices(sheets) + _bad_readings(stretches, names, tallies) + _lookalikes(stretches, schema)
     notices[:] = dict.fromkeys(notices)
     parts = []
     for sheet, stretch in stretches:
@@ -107,7 +108,7 @@ def _tag_names(
     names = {}
     for key, (*places, tag) in keys.items():
         needed = [place for level, place in enumerate(places) if place and len(seen[tag, level]) > 1]
-        name = unicodedata.normalize("NFC", ".".join([*needed, tag]))
+        name = tidy(".".join([*needed, tag]))
         names[key] = "time (tag)" if name == "time" else name
     return dict.fromkeys(spans, names)
 
@@ -121,8 +122,9 @@ def _typed(
     if not piece.long:
         tags = {}
         for key, column in zip(stretch.piece.tallies, columns):
-            tags[names[key]] = as_states(column, piece.words.get(key)) if schema[names[key]] == pl.String else column
-        return pl.DataFrame({"time": time + origin, **{tag: tags[tag] for tag in schema if tag in tags}})
+            text = isinstance(schema[names[key]], pl.String)
+            tags[names[key]] = as_states(column, piece.words.get(key)) if text else column
+        return pl.DataFrame([time + origin, *(tags[tag].alias(tag) for tag in schema if tag in tags)])
     keys, number, word = columns
     places = {tag: place for place, tag in enumerate(schema)}
     found = keys.unique()
@@ -167,6 +169,15 @@ def _bad_readings(
     such = f", such as {listing([word for word, _ in (+words).most_common(3)])}" * bool(+words)
     tags = listing([f"{tag} ({readings:,})" for tag, readings in bad.most_common()])
     return [f"{count(bad.total(), 'bad reading')}{such}, in {tags}."] * bool(bad)
+
+
+def _lookalikes(stretches: list[tuple[Sheet, Stretch]], schema: Schema) -> list[str]:
+    spellings = defaultdict(set)
+    states = {pair for _, stretch in stretches for pair in stretch.piece.states}
+    for tag, text in [*states, *(("", tag) for tag in schema)]:
+        spellings[tag, unicodedata.normalize("NFKC", text).casefold().rstrip(".")].add(f'"{text}"')
+    alike = sorted(" and ".join(sorted(texts)) for texts in spellings.values() if len(texts) > 1)
+    return [f"{alike[0]} look alike, and were kept apart as they are spelled."] if alike else []
 
 
 def _disputed(disputes: Disputes, clock: Clock) -> str:

@@ -44,7 +44,9 @@ class Block:
 
 
 def by_position(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.rename({name: str(position) for position, name in enumerate(frame.columns)})
+    frame = frame.clone()
+    frame.columns = [str(position) for position in range(frame.width)]
+    return frame
 
 
 def too_many(file: str, found: int, what: str, most: int) -> InputError:

@@ -8,14 +8,15 @@ import polars as pl
 
 from offnominal.data.reading import stamps, vocabulary
 from offnominal.data.reading.blocks import Header
-from offnominal.data.reading.times import COUNTS, count_of, is_zone
+from offnominal.data.reading.times import COUNTS, count_of, durations, is_zone
 from offnominal.data.reading.values import as_text, read_values
 from offnominal.errors import InputError, nearest
+from offnominal.words import DAY
 
 Holds = Literal["stamps", "dates", "clocks", "numbers", "words", "nothing"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """A column, as its name and first cells show it."""
 
@@ -28,7 +29,7 @@ class Column:
         return cells.get_column(str(self.at))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TimeSource:
     """The columns that make up one time."""
 
@@ -36,6 +37,7 @@ class TimeSource:
     template: str = ""  # joins them into a stamp
     count: tuple[str, float] | None = None  # if they are numbers
     time_format: str | None = None
+    zone: Column | str | None = None  # where the stamps themselves do not give it
 
     @property
     def main(self) -> Column:
@@ -46,16 +48,28 @@ class TimeSource:
         if self.count:
             whole = column.cast(pl.Int64, strict=False) if self.count[1] < 1 else column  # a float drops nanoseconds
             exact = whole.dtype.is_integer() and whole.null_count() == column.null_count()
-            return whole if exact else read_values(column, None, header.decimal, ";").number.fill_nan(None)
+            number = whole if exact else read_values(column, None, header.decimal, ";").number.fill_nan(None)
+            for part in self.columns[1:2]:  # a spreadsheet's time of day
+                clock = durations(as_text(part.of(cells))) / DAY
+                fraction = read_values(part.of(cells), None, header.decimal, ";").number
+                number += clock.fill_null(fraction.set(~fraction.is_between(0, 1).fill_null(False), None))
+            return number
         if not self.template:
             return column if column.dtype.is_temporal() and column.dtype != pl.Time else as_text(column)
         parts = [as_text(part.of(cells)) for part in self.columns]
         for place, part in enumerate(self.columns):
             if part.holds == "dates":
                 parts[place] = parts[place].str.replace(r"[ T]00:00(:00(\.0+)?)?$", "")
+            elif part.holds == "numbers" and "%H%M" in (self.time_format or ""):
+                parts[place] = parts[place].str.zfill(6 if "%M%S" in (self.time_format or "") else 4)
             elif vocabulary.MILLISECONDS.fullmatch(part.key):
                 parts[place] = parts[place].str.zfill(3)
         return pl.select(pl.format(self.template, *(pl.lit(part) for part in parts))).to_series()
+
+    def zones(self, cells: pl.DataFrame) -> pl.Series | None:
+        if isinstance(self.zone, Column):
+            return as_text(self.zone.of(cells))
+        return pl.repeat(self.zone, cells.height, eager=True) if self.zone else None
 
     def joined(self, joint: str, *more: Column) -> "TimeSource":
         return replace(self, columns=self.columns + more, template=(self.template or "{}") + joint)
@@ -92,75 +106,89 @@ def time_sources(
     columns: list[Column], cells: pl.DataFrame, header: Header, chosen: Column | None, formats: tuple[str | None, ...]
 ) -> list[TimeSource]:
     """Every time in a row, in the file's order. `formats` are the user's and the model's."""
-    free = list(columns)
+    given = formats[0] if formats[0] not in COUNTS else None
+    sources = [TimeSource((column,), time_format=given) for column in columns if column.holds in ("stamps", "dates")]
+    free = [column for column in columns if column.holds not in ("stamps", "dates")]
+    parts = [_take(free[:], part, "numbers") for part in vocabulary.PARTS]
+    if not sources and all(parts):
+        sources = [TimeSource(tuple(filter(None, parts)), "{}-{}-{}")]
+    sources = [_completed(source, free, cells, header, chosen) for source in sources]
+    if chosen and chosen in free and chosen not in parts:
+        named = [chosen]
+    elif any(_is_plain(source) for source in sources):
+        named = []
+    else:
+        named = [column for column in free if _may_be_time(column, cells)]
+        named = named or [column for column in columns[:1] if not sources and (column.holds == "clocks" or formats[0])]
+    for column in named:
+        source = _other(column, cells, header, formats)
+        if column in free and (column is chosen or not sources or not _is_dated(sources[0]) or _is_dated(source)):
+            free.remove(column)
+            day = column.holds == "numbers" and (not source.count or source.count[0] == "serial")
+            whole = day and as_text(column.of(cells).head(1000)).str.contains("^[0-9]{5,8}$").all()
+            sources.append(_completed(source, free, cells, header, chosen) if whole else source)
+    return sorted((_zoned(source, free, cells) for source in sources), key=lambda source: source.main.at)
 
-    def take(pattern: re.Pattern[str], *holds: Holds) -> Column | None:
-        found = next((column for column in free if pattern.fullmatch(column.key) and column.holds in holds), None)
-        return free.pop(free.index(found)) if found else None
 
-    sources = []
-    for column in [column for column in columns if column.holds in ("stamps", "dates")]:
-        source = TimeSource((column,), time_format=formats[0] if formats[0] not in COUNTS else None)
-        clocks = [other for other in free if other.holds == "clocks"] if column.holds == "dates" else []
-        if clocks:
-            clock = min(clocks, key=lambda other: (other != chosen, abs(other.at - column.at - 0.1)))
-            source = source.joined(" {}", free.pop(free.index(clock)))
-        sources.append(source)
-    if not sources and all(any(part.fullmatch(column.key) for column in free) for part in vocabulary.PARTS):
-        parts = [found for part in vocabulary.PARTS if (found := take(part, "numbers"))]
-        sources += [TimeSource(tuple(parts), "{}-{}-{}")] * (len(parts) == 3)
-        if sources and (timed := take(vocabulary.TIME, "clocks")):
-            sources[0] = sources[0].joined(" {}", timed)
-    taken = [column for source in sources for column in source.columns]
-    named = [column for column in free if vocabulary.TIME.fullmatch(column.key) and column not in taken]
-    if chosen and chosen not in taken:
-        sources.append(_other(chosen, cells, header, formats))
-    elif not sources:
-        named = [column for column in named if column.holds != "nothing" or not cells.height]
-        # T is a temperature more often than a time, unless it only ever rises.
-        named = [column for column in named if column.key != "t" or _rises(column.of(cells))]
-        named = named or [column for column in columns[:1] if column.holds == "clocks" or formats[0]]
-        sources = [_other(column, cells, header, formats) for column in named]
-        dates = [source for source in sources if not source.count and source.time_format is None]
-        if (
-            len(sources) == 2
-            and len(dates) == 2
-            and (dates[0].main.holds, dates[1].main.holds) == ("numbers", "clocks")
-        ):
-            sources = [dates[0].joined(" {}", dates[1].main)]
-    for place, source in enumerate(sources):
-        dtype = source.main.of(cells).dtype
-        if source.count or dtype == pl.Duration or getattr(dtype, "time_zone", None):
-            continue
-        if source.columns[-1].holds == "dates" or source.template == "{}-{}-{}":
+def _take(free: list[Column], pattern: re.Pattern[str], holds: Holds) -> Column | None:
+    found = next((column for column in free if column.holds == holds and pattern.fullmatch(column.key)), None)
+    return free.pop(free.index(found)) if found else None
+
+
+def _is_plain(source: TimeSource) -> bool:
+    whole = source.main.holds == "stamps" or len(source.columns) > 1
+    return whole and bool(source.template or vocabulary.HAS_TIME.fullmatch(source.main.key))
+
+
+def _is_dated(source: TimeSource) -> bool:
+    return source.count[0] != "elapsed" if source.count else source.main.holds != "clocks"
+
+
+def _may_be_time(column: Column, cells: pl.DataFrame) -> bool:
+    if not (column.key and vocabulary.HAS_TIME.fullmatch(column.key)) or (column.holds == "nothing" and cells.height):
+        return False
+    named = vocabulary.TIME.fullmatch(column.key)
+    if column.holds != "numbers" or (named and re.match("time|date|zeit|epoch|unix|elapsed|ts", column.key)):
+        return bool(named)
+    # T is a temperature and "run time" a tag, unless they only ever rise.
+    numbers = read_values(column.of(cells).head(1000)).number.fill_nan(None).drop_nulls()
+    ordered = numbers.is_sorted()
+    epoch = count_of(numbers, column.name, None)[0] == "epoch"
+    return bool(named and (ordered or epoch)) or (ordered and epoch and bool(re.search("time|stamp", column.key)))
+
+
+def _completed(
+    source: TimeSource, free: list[Column], cells: pl.DataFrame, header: Header, chosen: Column | None
+) -> TimeSource:
+    """A date with the time of day that other columns hold. They are taken out of `free`."""
+    main = source.main
+    if main.holds != "stamps":
+        if clocks := [column for column in free if column.holds == "clocks"]:
+            clock = min(clocks, key=lambda other: (other is not chosen, abs(other.at - main.at - 0.1)))
+            if clock is chosen or vocabulary.HAS_TIME.fullmatch(clock.key) or abs(clock.at - main.at) == 1:
+                source = source.joined(" {}", free.pop(free.index(clock)))
+        elif source.of(cells.head(1000), header).n_unique() < max(min(cells.height, 1000), 2):
             for part, joint in zip(vocabulary.CLOCK_PARTS, " ::"):
-                if not (found := take(part, "numbers")):
+                if not (found := _take(free, part, "numbers")):
                     break
                 source = source.joined(joint + "{}", found)
-        example = source.of(cells.head(50), header).cast(pl.String).drop_nulls()
-        whole_seconds = example.str.contains(":[0-9]{2}:[0-9]{2}$").all()
-        if whole_seconds and (found := take(vocabulary.MILLISECONDS, "numbers")) and "[" not in found.name:
-            source = source.joined(".{}", found)
-        if not any(found and found["z"] for found in map(stamps.match, example.head(5))) and not source.time_format:
-            source = _zoned(source, [column for column in free if vocabulary.ZONE.fullmatch(column.key)], cells)
-        sources[place] = source
-    return sources
+    if found := _take(free[:], vocabulary.MILLISECONDS, "numbers"):
+        example = source.of(cells.head(50), header).cast(pl.String)
+        if example.str.contains(":[0-9]{2}:[0-9]{2}$").all() and abs(found.at - source.columns[-1].at) == 1:
+            source = source.joined(".{}", free.pop(free.index(found)))
+    return source
 
 
-def _zoned(source: TimeSource, candidates: list[Column], cells: pl.DataFrame) -> TimeSource:
+def _zoned(source: TimeSource, free: list[Column], cells: pl.DataFrame) -> TimeSource:
     """The zone may stand in a column of its own, or in the name of the time column."""
-    for column in candidates:
-        label = as_text(column.of(cells).drop_nulls().head(1))
-        if label.len() and label[0] and (is_zone(label[0]) or (column.key != "zone" and label[0].isupper())):
-            return source.joined(" {}", column)
+    for column in free:
+        if vocabulary.ZONE.fullmatch(column.key):
+            labels = as_text(column.of(cells).drop_nulls().head(5)).drop_nulls()
+            if column.key != "zone" or (column.holds == "words" and all(map(is_zone, labels))):  # a plant has zones too
+                return replace(source, zone=column)
     names = " ".join(column.name for column in source.columns)
-    named = re.search(r"(?i:(?<![a-z])(UTC|GMT)( ?[-+][0-9:]+)?(?![a-z]))|(?<=[a-z])UTC$", names)
-    return source.joined(" " + named[0].upper()) if named else source
-
-
-def _rises(column: pl.Series) -> bool:
-    steps = read_values(column).number.fill_nan(None).drop_nulls().diff().drop_nulls()
-    return bool((steps >= 0).all())
+    named = re.search(r"(?i:(?<![a-z])(UTC|GMT)( ?[-+][0-9:]+)?(?![a-z]))|(?<=[a-z])(UTC|Utc)$", names)
+    return replace(source, zone=named[0].upper()) if named else source
 
 
 def _other(column: Column, cells: pl.DataFrame, header: Header, formats: tuple[str | None, ...]) -> TimeSource:

@@ -18,7 +18,7 @@ from offnominal.data.reading.text import Text
 from offnominal.data.reading.values import decimal_mark
 from offnominal.errors import InputError
 
-_HEAD_LINES, _HEAD_BYTES = 300, 2**20
+_HEAD_LINES, _HEAD_BYTES = 200, 2**20
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
 _SPACES = (r" {2,}", r" +(?![0-9]{1,2}:[0-9]{2}|[AP]M\b)", r" +")  # the second keeps a date with its time
 _PLAIN = re.compile(r"([-+]?(0|[1-9][0-9]{0,14})([.,][0-9]*)?([eE][-+]?[0-9]+)?)?")
@@ -139,7 +139,7 @@ def _next_header(data: bytes, start: int, section: _Section) -> int:
     name = re.escape(section.mark)
     for found in re.compile(name + rb"(?!\w)(?<!\w" + name + rb")").finditer(data, at):
         begin, end = data.rfind(b"\n", 0, found.start()) + 1, data.find(b"\n", found.end()) + 1 or len(data)
-        if begin > start:
+        if begin >= start:
             row, _ = next(section.dialect.rows(data[begin:end].decode()))
             names = section.mark.decode() in row and not any(map(is_reading, row[:30]))
             if names and not _same_names(row, section.header.names):

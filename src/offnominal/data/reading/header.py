@@ -38,10 +38,11 @@ def find_head(rows: list[Row]) -> Head:
         row = max(range(len(rows)), key=lambda row: sum(map(bool, rows[row])))
         return Head([tidy(name) for name in rows[row]], [], row, row + 1, 0)
     # Titles hold dates and numbers too, but hardly two rows of both in a row.
-    full = [row for row in data if sum(map(is_reading, rows[row][: anchor + 20])) > 1]
+    full = [row for row in data if any(map(is_reading, rows[row][:anchor] + rows[row][anchor + 1 : anchor + 20]))]
     sure = next((row for row in full if row + 1 in full), data[-1])
     timed = [row for row, cells in enumerate(rows) if any(map(is_time_name, cells[anchor : anchor + 1]))]
-    sure = min([sure, *(row for row in full if timed and row > timed[0])])
+    again = [row for row in timed[1:] if rows[row][anchor] == rows[timed[0]][anchor]]  # a restart
+    sure = min([sure, *(row for row in full if again and timed[0] < row < again[0])])
     stop = next((row for row in timed if row > sure), len(rows))
     used = {column for row in data if sure <= row < stop for column, cell in enumerate(rows[row]) if cell} - {anchor}
 
@@ -81,21 +82,25 @@ def find_head(rows: list[Row]) -> Head:
 
 def _anchor(rows: list[Row]) -> tuple[int, list[int]]:
     """The column with most times, or else with most numbers, and the rows that have one there."""
+    edges = [[*enumerate(row[:12]), (len(row) - 1, row[-1])] if row else [] for row in rows]
     for test, least in ((is_stamp, 0.5), (is_reading, 0)):
-        edges = [[*enumerate(row[:12]), (len(row) - 1, row[-1])] if row else [] for row in rows]
         found = [{column for column, cell in cells if test(cell)} for cells in edges]
         tally = Counter(column for columns in found for column in columns)
         numeric = sum(any(vocabulary.NUMBER.fullmatch(cell) for _, cell in cells) for cells in edges[-6:])
         late = [column for column in tally if sum(column in columns for columns in found[-12:]) >= least * numeric]
         if late:
             most = max(tally[column] for column in late)
-            anchor = min(column for column in late if tally[column] >= most - 3 * (most > 6))
+            named = {column for row in rows for column in late if any(map(is_time_name, row[column : column + 1]))}
+            likely = [column for column in late if tally[column] >= most - 3 * (most > 6)]
+            anchor = min(named.intersection(likely) or likely)
             return anchor, [row for row, columns in enumerate(found) if anchor in columns]
     return 0, []
 
 
 def _holds_numbers(row: Row, anchor: int) -> bool:
-    return any(map(str.isdigit, "".join(row[anchor : anchor + 1]))) and any(map(vocabulary.NUMBER.fullmatch, row))
+    numbers = [cell for cell in row if vocabulary.NUMBER.fullmatch(cell)]
+    time = "".join(row[anchor : anchor + 1])
+    return time[:1].isdigit() or (bool(numbers) if time else not all(map(str.isdigit, numbers)))
 
 
 def _is_role(name: str) -> bool:

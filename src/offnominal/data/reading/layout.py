@@ -1,6 +1,7 @@
 """The part that each column plays: time, tag, value, quality, unit or none."""
 
 import re
+from bisect import bisect
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -45,14 +46,18 @@ def find_layout(header: Header, cells: pl.DataFrame, options: ReadOptions, remem
     if not sources:
         names = listing([column.name for column in columns if column.name]) or "its columns"
         raise NoReadings(f"{header.file} has no time column among {names}. Name one with --time-column (time_column=).")
-    timed = {column for source in sources for column in source.columns}
-    rest = [column for column in columns if column not in timed and not _is_clutter(column, sources, cells)]
-    layout = None if chosen else _paired(sources, rest, cells)
+    timed = {column for source in sources for column in (*source.columns, source.zone)}
+    layout = None if chosen else _paired(sources, _rest(columns, timed, sources, cells), cells)
     if layout is None:
         time = next((source for source in sources if chosen in source.columns), None) or min(sources, key=_doubt)
+        timed -= {source.main for source in sources if source.count and source is not time}
+        rest = _rest(columns, timed, sources, cells)
         rest = [column for column in rest if column in (tag, value) or not _is_other_time(column, time)]
         layout = _long(time, rest, cells, header, tag, value) or Layout(_wide(time, rest, cells), [time])
         layout.understood.insert(0, "time in " + listing([f'"{column.name}"' for column in time.columns]))
+        used = {*rest, *time.columns, time.zone}
+        if unused := [f'"{column.name}"' for column in columns if column.name and column not in used]:
+            layout.understood.append(f"no tag in {listing(unused)}")
         rivals = [source.main.name for source in sources if source is not time and _doubt(source) == _doubt(time)]
         if rivals and not chosen:
             layout.notices.append(
@@ -71,9 +76,14 @@ def find_layout(header: Header, cells: pl.DataFrame, options: ReadOptions, remem
 
 
 def _doubt(source: TimeSource) -> tuple[bool, ...]:
-    zoned = source.template.endswith(("UTC", "GMT")) or (source.count is not None and source.count[0] == "epoch")
-    dated = source.columns[-1].holds == "dates"
-    return not vocabulary.TIME.fullmatch(source.main.key) and bool(source.main.key), dated, not zoned
+    key = source.main.key
+    unnamed = key and not source.template and not vocabulary.TIME.fullmatch(key)
+    zoned = source.zone or (source.count and source.count[0] == "epoch")
+    return source.columns[-1].holds == "dates", bool(unnamed), not zoned
+
+
+def _rest(columns: list[Column], timed: set, sources: list[TimeSource], cells: pl.DataFrame) -> list[Column]:
+    return [column for column in columns if column not in timed and not _is_clutter(column, sources, cells)]
 
 
 def _is_clutter(column: Column, sources: list[TimeSource], cells: pl.DataFrame) -> bool:
@@ -100,18 +110,17 @@ def _is_other_time(column: Column, time: TimeSource) -> bool:
 
 def _paired(sources: list[TimeSource], rest: list[Column], cells: pl.DataFrame) -> Layout | None:
     """A time column before each tag."""
-    starts = [source.main.at for source in sources]
-    groups = [
-        [column for column in rest if start < column.at < stop] for start, stop in zip(starts, [*starts[1:], 1e9])
-    ]
-    if len(sources) < 2 or not all(groups):
+    starts, groups = [source.main.at for source in sources], [list[Column]() for _ in sources]
+    for column in rest:
+        groups[max(bisect(starts, column.at) - 1, 0)].append(column)
+    if len(sources) < 2 or not all(groups) or groups[0][0].at < starts[0]:
         return None
     found = [_wide(source, group, cells) for source, group in zip(sources, groups)]
     named = [vocabulary.HAS_TIME.fullmatch(source.main.key) for source in sources]
     generic = [not group[0].name or vocabulary.VALUE.fullmatch(group[0].key) for group in groups]
     stems = [{source.main.key.replace(group[0].key, "")} for source, group in zip(sources, groups)]
     alike = len({re.sub("[0-9]", "", key) for stem in stems for key in stem}) == 1
-    single = all(len(readings) == 1 for readings in found)
+    single = all(len(readings) == 1 for readings in found) and not sources[-1].count
     if not (alike or (single and (all(generic) or (all(named) and not _has_one_main(sources, groups))))):
         return None
     readings = []
@@ -199,7 +208,12 @@ def _long(
         filled = [c for c in labels[:8] if c.of(sample).null_count() * 10 < sample.height]
         repeats = [c for c in filled if distinct(c) >= 1.5 * distinct() and distinct(c) > c.of(sample).n_unique()]
         alone = len([c for c in others if c not in marks and c != unit]) == 2
-        by_name = [c for c in labels if (valued and _rank(c) < 3) or (alone and c.holds == "words" and _rank(c) < 2)]
+        by_name = [
+            c
+            for c in labels
+            if (valued and (_rank(c) < 3 or c.key.endswith(("name", "tag"))))
+            or (alone and c.holds == "words" and _rank(c) < 2)
+        ]
         lone = labels if valued and len(labels) == len([c for c in others if c not in marks and c != unit]) == 1 else []
         tag = next(iter(by_name or repeats or (lone if value else [])), None)
         if not tag:

@@ -1,7 +1,7 @@
 """A block of cells to timed readings, with a tally of what they held."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from offnominal.data.reading import stamps, vocabulary
 from offnominal.data.reading.blocks import Block
 from offnominal.data.reading.columns import TimeSource
+from offnominal.data.reading.header import is_time_name, tidy
 from offnominal.data.reading.layout import Layout, Reading
 from offnominal.data.reading.times import Times, read_times
 from offnominal.data.reading.values import HUGE, Values, as_text, read_values
@@ -38,7 +39,7 @@ class Tally:
 
 @dataclass
 class Piece:
-    """Rows in the file's order. Wide: `time` and tags, with `words` beside. Long: `time`, `tag`, `number`, `word`."""
+    """Rows in the file's order: `time` and the tallies' tags if wide, or `time`, `tag`, `number` and `word`."""
 
     times: Times
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -47,6 +48,7 @@ class Piece:
     tallies: dict[str, Tally] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
     bad_words: Counter[tuple[str, str]] = field(default_factory=Counter)  # by tag and word
+    states: list[tuple[str, str]] = field(default_factory=list)  # the first few, by tag
     skipped: list[tuple[str, int]] = field(default_factory=list)  # the first place and count of rows left out
     broken: list[tuple[str, int]] = field(default_factory=list)  # the same, of readings with an unreadable time
     notices: list[str] = field(default_factory=list)
@@ -60,14 +62,18 @@ def convert(
     clocks = {}
     for source in layout.times:
         column = source.of(cells, header)
-        clocks[source] = read_times(column, source.count, order, source.time_format, timezone, block.place, keys)
+        clocks[source] = read_times(
+            column, source.count, order, source.time_format, timezone, block.place, keys, source.zones(cells)
+        )
     piece = Piece(clocks[layout.times[0]], long=keys is not None or len(clocks) > 1)
     piece.times = piece.times._replace(in_fold=any(times.in_fold for times in clocks.values()))
-    parts = []
+    parts, timed = [], defaultdict(list)
+    for reading in layout.readings:
+        timed[reading.time].append(reading)
     for source, times in clocks.items():
         if times.kind != piece.times.kind:
             raise InputError(f'{header.file}: "{source.main.name}" holds another kind of time than the first column.')
-        readings = [reading for reading in layout.readings if reading.time is source]
+        readings = timed[source]
         rows, time, tags = cells, times.stamps.alias("time"), keys
         kept = time.is_not_null()
         if time.has_nulls():
@@ -127,9 +133,14 @@ def _account_for(
         lost &= (places < timed[-1]) | (stamp != "")
     if (remarks := ~lost & (filled | (stamp != ""))).any() and not paired:
         piece.skipped.append((block.place(places.filter(remarks)[0]), int(remarks.sum())))
+    # A header by another name is no remark: what follows it may be other tags.
+    named = stamp.is_in([name for name in stamp.unique() if is_time_name(name)]) & filled & ~numeric.fill_null(False)
+    named &= places.is_between(timed[0], timed[-1]) if len(timed) else False
+    if named.any() and not any(tidy(name) in source.main.name for name in stamp.filter(named)):
+        raise InputError(f"{block.place(places.filter(named)[0])}: another table begins here. Give each its own file.")
     if lost.any():
         text = source.of(rows.filter(lost).head(1), block.header).cast(pl.String)[0] or stamp.filter(lost)[0]
-        place = f'{block.place(places.filter(lost)[0])}: "{text[:60]}" cannot be read as a time'
+        place = f'{block.place(places.filter(lost)[0])}: "{tidy(text)[:60]}" cannot be read as a time'
         if order and any(stamps.wall_times(pl.Series([text]), other)["wall"].count() for other in stamps.ORDERS):
             raise InputError(f"{place} with the {stamps.ORDERS[order]}. Check the dates and {stamps.FORMAT_OPTION}.")
         piece.broken.append((place, int(lost.sum())))
@@ -158,6 +169,7 @@ def _note(piece: Piece, block: Block, odd: pl.DataFrame) -> None:
     )
     for tag, states, switches in sums.iter_rows():
         piece.tallies.setdefault(tag, Tally()).add(Tally(numbers=-switches, states=states))
+    piece.states += words.filter("state").select("tag", "text").head(1000).rows()
     shown = words.filter(pl.col("number").is_nan()).group_by("tag", maintain_order=True).head(3)
     piece.bad_words.update({(tag, text): times for tag, text, times in shown.select("tag", "text", "len").iter_rows()})
     for tag, unit in odd.select("tag", "unit").drop_nulls().unique(maintain_order=True).iter_rows():
@@ -200,15 +212,17 @@ def _wide(
 ) -> None:
     columns: dict[str, pl.Series] = {}
     bad: dict[str, pl.Series] = {}
+    every, dtypes = cells.get_columns(), cells.dtypes
+    kinds = {reading.name: type(dtypes[reading.columns[0].at]) for reading in readings}
     for reading in readings:
-        column = reading.columns[0].of(cells)
+        column = every[reading.columns[0].at]
         if reading.name in columns and not column.equals(columns[reading.name]):
             raise InputError(f'{block.header.file}: two columns are named "{reading.name}", and differ. Rename one.')
         columns[reading.name] = column
         if reading.quality and (marks := reading.quality.bad(cells)).any():
             bad[reading.name] = marks
-    labelled = [name for name, column in columns.items() if column.dtype in (pl.Categorical, pl.Enum)]
-    texts = [name for name, column in columns.items() if column.dtype == pl.String or name in labelled]
+    labelled = {name for name, kind in kinds.items() if kind is pl.Categorical or kind is pl.Enum}
+    texts = [name for name, kind in kinds.items() if kind is pl.String or name in labelled]
     if texts:  # read as one column, which costs the same however many tags there are
         rows = len(time)
         stacked = pl.concat([columns[name].cast(pl.String).alias("") for name in texts], rechunk=False)
@@ -220,22 +234,25 @@ def _wide(
             columns[name] = number.slice(place * rows, rows)
             if word is not None and (part := word.slice(place * rows, rows)).count():
                 piece.words[name] = part.rechunk()
-    numbers = pl.DataFrame({name: c if c.dtype == pl.Float64 else read_values(c).number for name, c in columns.items()})
-    totals = dict(zip(columns, numbers.sum().row(0)))
-    suspect = [name for name, total in totals.items() if name in bad or not abs(total) < HUGE]
-    numbers = numbers.with_columns(_marked(numbers[name], bad.get(name)) for name in suspect)
-    piece.frame = numbers.rename({"time": "time (tag)"}, strict=False).insert_column(0, time)
+    typed = [column if kinds[name] is pl.Float64 else read_values(column).number for name, column in columns.items()]
+    numbers = pl.DataFrame([column.alias(str(place)) for place, column in enumerate(typed)])
+    nans = dict.fromkeys(columns, 0)
+    for place, (name, total) in enumerate(zip(columns, numbers.sum().row(0))):
+        if name in bad or not abs(total) < HUGE:
+            column = _marked(numbers.to_series(place), bad.get(name))
+            numbers.replace_column(place, column)
+            nans[name] = int(column.is_nan().sum())
     if tally:
-        nans = {name: int(numbers[name].is_nan().sum()) for name in suspect}
-        fractions = (numbers.gather_every(len(time) // 200 + 1).to_numpy() % 1 > 0).sum(axis=0)
+        sample = numbers[:: len(time) // 200 + 1].to_numpy()
+        fractions = (sample % 1 > 0).sum(axis=0).tolist()
         noted, piece.tallies = piece.tallies, {}
-        for name, nulls, fraction in zip(columns, numbers.null_count().row(0), fractions.tolist()):
-            lost = nans.get(name, 0)
+        for (name, lost), nulls, fraction in zip(nans.items(), numbers.null_count().row(0), fractions):
             piece.tallies[name] = Tally(len(time) - nulls - lost, fraction, 0, lost)
             if name in labelled:
                 piece.tallies[name] = Tally(states=lost + 1, bad=lost + 1)
             elif name in noted:
                 piece.tallies[name].add(noted[name])
+    piece.frame = numbers.insert_column(0, time)
 
 
 def unit_in(name: str) -> str:

@@ -18,6 +18,7 @@ class Quality:
     column: Column
     good: float | None = None  # the good code, where there are codes
     guessed: bool = False
+    status: bool = False  # may hold alarm states too, which say nothing against the reading
 
     def bad(self, cells: pl.DataFrame) -> pl.Series:
         """Blank is good."""
@@ -25,8 +26,11 @@ class Quality:
         if self.good is None:
             texts = marks.cast(pl.String)
             distinct = texts.unique().drop_nulls()
-            good = distinct.str.strip_chars().str.contains(f"(?i)^({vocabulary.GOOD}|0|{_OPC_GOOD}|)$")
-            return texts.is_in(distinct.filter(~good).implode()).fill_null(False)
+            words = distinct.str.strip_chars().str.normalize("NFKC")
+            bad = ~words.str.contains(f"(?i)^({vocabulary.GOOD}|0|{_OPC_GOOD}|)$")
+            if self.status:
+                bad &= words.str.contains(f"(?i)^({vocabulary.BAD}|{vocabulary.STATUS}|{vocabulary.NO_READING}|fault)$")
+            return texts.is_in(distinct.filter(bad).implode()).fill_null(False)
         codes = _codes(marks)
         # In OPC the top bit of the low byte means good, and the rest are details.
         return (~(codes % 256 >= 128) | codes.is_nan() if self.good == _OPC_GOOD else codes != self.good).fill_null(
@@ -67,7 +71,7 @@ def qualities(claims: list[tuple[Column, bool]], cells: pl.DataFrame) -> dict[Co
         if (sure and (plain.any() or not words.len() or words.str.contains(f"^({vocabulary.GOOD})$").any())) or (
             plain.any() and words.str.contains(f"^({vocabulary.GOOD}|{vocabulary.BAD}|{vocabulary.NO_READING})$").all()
         ):
-            found[column] = Quality(column)
+            found[column] = Quality(column, status="status" in column.key)
     if coded:
         # One file keeps one convention, so a tag that is bad throughout is judged by the others.
         codes = pl.concat([codes.alias("") for _, codes in coded])

@@ -1,6 +1,7 @@
 """One pass over a source, which settles what only the whole of it can: date order, tags, their types, and runs."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -40,6 +41,16 @@ class Sheet:
     stretches: list[Stretch] = field(default_factory=list)
 
 
+def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The next block is parsed while this one is looked through."""
+    block = next(blocks, None)
+    with ThreadPoolExecutor(1) as pool:
+        while block:
+            coming = pool.submit(next, blocks, None)
+            yield block
+            block = coming.result()
+
+
 class Survey:
     def __init__(self, options: ReadOptions, remembered: ReadOptions, room: float) -> None:
         self.options, self.remembered, self.room = options, remembered, room
@@ -48,7 +59,7 @@ class Survey:
 
     def add(self, name: str, blocks: Iterator[Block]) -> None:
         sheet = Sheet(name, DateOrder(order_of(self.options.time_format)))
-        for block in blocks:
+        for block in _ahead(blocks):
             cells = block.read()
             if block.header not in sheet.layouts:
                 if block.header.separator and all(column.null_count() == cells.height for column in cells):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from offnominal.data.reading.sources import File, NoReadings, refusing
 from offnominal.errors import InputError
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 32 * 2**20
 LONGEST_LINE = 4 * 2**20
 _WIDE = ["utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _NARROW = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "cp1250"]
@@ -18,7 +18,7 @@ class Text:
     def __init__(self, file: File, kind: str = "") -> None:
         self.name, self.kind, self.encoding = file.name, kind, "UTF-8"
         head = file.read(0, 4096)
-        if b"\0" in head[:32] or head.startswith((codecs.BOM_LE, codecs.BOM_BE)):
+        if head[:32].count(0) > 3 or head.startswith((codecs.BOM_LE, codecs.BOM_BE)):
             self.encoding = self._detected(head, _WIDE)
             copy = file.scratch.path()
             with (

@@ -17,6 +17,7 @@ Kind = Literal["naive", "zoned", "elapsed"]
 COUNTS = ("epoch", "serial", "elapsed")  # what a time_format may say of numbers
 ZONE_OPTION = "--timezone (timezone=)"
 _SERIAL_1970 = 25569
+_ZONE_NAME = re.compile(r"[A-Z][A-Za-z]+/[A-Z]\S*")
 _TICKS = {"ns": 0.001, "us|µs": 1, "ms|msec|millis.*": 1000, "s|secs?|seconds?": SECOND, "mins?|minutes?": 60 * SECOND}
 _TICKS |= {"h|hrs?|hours?": 3600 * SECOND, "d|days?": DAY}
 _ABBREVIATIONS = {  # standard time, summer time, hours ahead of UTC in winter
@@ -99,20 +100,25 @@ def durations(texts: pl.Series) -> pl.Series:
     return counted(seconds + fraction.fill_null(0), "elapsed", SECOND)
 
 
-def placed(
-    walls: pl.DataFrame, how: str, timezone: str | None, place: Callable[[int], str], tags: pl.Series | None = None
+def _placed(
+    walls: pl.DataFrame,
+    beside: pl.Series | None,
+    how: str,
+    timezone: str | None,
+    place: Callable[[int], str],
+    tags: pl.Series | None,
 ) -> Times:
     """Wall times to UTC, by the zones written beside them or else by the user's."""
-    wall, zones = walls["wall"], walls["zone"]
+    wall, zones = walls["wall"], walls["zone"] if beside is None else walls["zone"].fill_null(beside)
     if not zones.count():
         return _localised(wall, how, timezone, place, tags) if timezone else Times(wall.to_physical(), "naive", how)
-    written = walls.filter(wall.is_not_null())["zone"].unique(maintain_order=True)
+    written = zones.filter(wall.is_not_null()).unique(maintain_order=True)
     result = Times(wall.to_physical(), "zoned", how)
     for label in written:
         rows = zones.eq_missing(label) & wall.is_not_null()
         hours, zone = _offset(label or "")
         own = wall.set(~rows, None) if len(written) > 1 else wall
-        if label and "/" in label:
+        if label and _ZONE_NAME.fullmatch(label):
             _check_zone(label)
             times = _localised(own, how, label, place, tags)
         elif hours is not None and not (timezone and label == "CST" and timezone.startswith("Asia")):
@@ -120,10 +126,10 @@ def placed(
         elif timezone:
             times = _localised(own, how, timezone, place, tags)
         else:
-            problem = f'the zone "{label}" is unknown or has several meanings' if label else "unlike others, this time"
-            raise InputError(
-                f"{place(rows.arg_max() or 0)}: {problem}{'' if label else ' has no zone'}. Give {ZONE_OPTION}."
+            problem = (
+                f'the zone "{label}" is unknown or has several meanings' if label else "unlike others, this has no zone"
             )
+            raise InputError(f"{place(rows.arg_max() or 0)}: {problem}. Give {ZONE_OPTION}.")
         result = times._replace(
             stamps=times.stamps.zip_with(rows, result.stamps),
             zone=times.zone or result.zone,
@@ -133,11 +139,13 @@ def placed(
 
 
 def is_zone(label: str) -> bool:
-    return _offset(label)[0] is not None or bool(re.fullmatch(r"[A-Z][a-z]+/[A-Z]\S*", label))
+    return _offset(label)[0] is not None or bool(_ZONE_NAME.fullmatch(label))
 
 
 def _offset(label: str) -> tuple[float | None, str | None]:
-    if found := re.fullmatch(r"Z|UTC|GMT|(?:UTC|GMT)? ?([-+])(\d\d?):?(\d\d)?", label):
+    spelled = re.fullmatch(r"(Eastern|Central|Mountain|Pacific) ([SD])\w+ Time", label)
+    label = f"{spelled[1][0]}{spelled[2]}T" if spelled else label.upper()
+    if found := re.fullmatch(r"Z|UTC|GMT|(?:UTC|GMT)? ?([-+]?)(0?\d|1[0-4])(?::?(00|30|45))?", label):
         return (-1 if found[1] == "-" else 1) * (int(found[2] or 0) + int(found[3] or 0) / 60), None
     for zone, (winter, summer, hours) in _ABBREVIATIONS.items():
         if label and label in (winter, summer):
@@ -183,6 +191,7 @@ def read_times(
     timezone: str | None,
     place: Callable[[int], str],
     tags: pl.Series | None = None,
+    zones: pl.Series | None = None,
 ) -> Times:
     """Read any time column. `count` is as from `count_of`, where the column holds numbers."""
     if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
@@ -195,8 +204,8 @@ def read_times(
         return Times(counted(column, *count), kind, how)
     if count or column.dtype.is_temporal():
         wall = (counted(column, *count) if count else column).cast(pl.Datetime("us"))
-        walls = pl.DataFrame({"wall": wall}).with_columns(zone=None)
-        return placed(walls, "spreadsheet day numbers" if count else "dates", timezone, place, tags)
+        walls = pl.DataFrame({"wall": wall}).with_columns(zone=pl.lit(None, pl.String))
+        return _placed(walls, zones, "spreadsheet day numbers" if count else "typed", timezone, place, tags)
     sample = column.head(1000).drop_nulls().head(20).to_list()
     found = next(filter(None, map(stamps.match, sample)), None)
     if not found and any(map(stamps.TIME_OF_DAY.fullmatch, sample)):
@@ -207,4 +216,4 @@ def read_times(
             )
         return Times(elapsed, "elapsed", "hours, minutes and seconds with no date")
     how = time_format or (stamps.format_of(found, order) if found else "")
-    return placed(stamps.wall_times(column, order, time_format), how, timezone, place, tags)
+    return _placed(stamps.wall_times(column, order, time_format), zones, how, timezone, place, tags)

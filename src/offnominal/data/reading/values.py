@@ -68,7 +68,7 @@ def read_values(column: pl.Series, tags: pl.Series | None = None, decimal: str =
 
 
 def _described(cells: pl.DataFrame, decimal: str, separator: str) -> pl.DataFrame:
-    text, lower, digits = pl.col("text"), pl.col("text").str.to_lowercase(), pl.col("digits")
+    text, lower, digits = pl.col("text"), pl.col("text").str.normalize("NFKC").str.to_lowercase(), pl.col("digits")
     bare = text.str.normalize("NFKC").str.replace_many(["−", "’"], ["-", "'"])
     cells = cells.with_columns(text=pl.col("cell").str.strip_chars().str.normalize("NFC")).with_columns(
         digits=bare.str.replace(_WITH_UNIT, "$1"), unit=text.str.extract(_WITH_UNIT, 2).str.strip_chars()

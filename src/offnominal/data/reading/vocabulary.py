@@ -24,14 +24,17 @@ TIME = re.compile(
 )
 HAS_TIME = re.compile(rf".*(?:time|date|stamp|zeit|datum|ts$|^x|x$).*|{TIME.pattern}|")
 PARTS = [re.compile(part) for part in ("year|yyyy|yr|jahr", "month|mo|monat", "day|dd|dy|tag")]
-CLOCK_PARTS = [re.compile(part) for part in ("hour|hh|hr|stunde", "minute|min|mn", "second|sec|ss|sekunde")]
+CLOCK_PARTS = [
+    re.compile(part)
+    for part in ("hour|hh|hr|stunde|time|zeit|uhrzeit|hora|heure", "minute|min|mn", "second|sec|ss|sekunde")
+]
 MILLISECONDS = re.compile("millitm|msecs?|ms|millis(?:econds?)?")
 ZONE = re.compile("(?:time)?zone|tz|(?:utc|tz|gmt)offset|zeitzone")
 TAGS = [  # the likeliest first
     re.compile(f"(?:{words})(?:name|path|id|key|index)?")
     for words in (
-        "tag|field|var|variable|signal|parameter|metric|node|(?:data)?point|item|channel|messstelle|attribute",
-        "name|sensor|series|topic|measurement|key|id",
+        "tag|field|var|variable|signal|parameter|metric|node|(?:data)?point|item|channel|messstelle|attribute|kks",
+        "name|sensor|series|topic|measurement|key|id|label|object|property|register|bezeichnung",
         "device|asset|site|station|host|location|machine|equipment|plant|line|area|meter|instance",
     )
 ]
@@ -64,5 +67,5 @@ NO_READING = (  # never the state of a text tag
 STATUS = (
     "shutdown|configure|error|err|invalid|missing|none|offline|timeout|failed|fail|unknown|questionable|no good data"
 )
-GOOD = r"good.*|ok|okay|valid|normal|true|yes|g|gut|bon(ne)?|buen[oa]|pass(ed)?"
+GOOD = r"good.*|ok|okay|valid|normal|true|yes|g|gut|bon(ne)?|buen[oa]|pass(ed)?|interpolated|calculated|manual"
 BAD = r"bad.*|uncertain.*|questionable|doubtful|suspect|invalid|stale|schlecht|mauvais.*"
