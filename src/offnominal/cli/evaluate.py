@@ -91,7 +91,9 @@ def evaluate(
             load(model, config), files, logs=logs, tags=tags or (), rows=fault_rows, **reading
         )
     else:
-        models = {str(each): load(each, config) for each in [model, *(compare or [])]}
+        paths = [model, *(compare or [])]
+        distinct = len({each.name for each in paths}) == len(paths)
+        models = {each.name if distinct else str(each): load(each, config) for each in paths}
         found = evaluating.evaluate(models, files, labels, logs=logs, residual=of and of.partition(":")[2], **shared)
     table = catches_table(found) if inject else figures_table(found)
     notes = [f"Note: {notice}" for notice in found.notices]

@@ -18,7 +18,7 @@ from offnominal.arrays import Array, spans
 from offnominal.data.clock import Clock
 from offnominal.data.periods import Periods
 from offnominal.data.reading import parse_times, read_cells
-from offnominal.data.table import ReadOptions, Table
+from offnominal.data.table import ReadOptions, Run, Table
 from offnominal.errors import InputError, nearest
 from offnominal.pipeline.knowledge import Knowledge
 from offnominal.words import count, listing
@@ -27,6 +27,7 @@ _MEANINGS = dict.fromkeys(["0", "false", "no", "normal", "ok", "healthy"], False
 _MEANINGS |= dict.fromkeys(["1", "true", "yes", "abnormal", "anomaly", "anomalous", "attack", "fault"], True)
 _LABEL = r"(is.?)?(labels?|anomaly|anomalous|abnormal|attack|fault|truth|class|target|y)"
 _LABEL_WORD = "label|anomal|abnormal|attack|flag|truth|class"
+_EPOCHS_BEGIN = 10**14  # microseconds; smaller numbers in a time column count from the start of a run
 _TIME = r"time.?(stamp)?|date.?(time)?"
 _START = r"(start|begin|from)(.?(time|date|at|row))?"
 _END = r"(end|stop|to|until)(.?(time|date|at|row))?"
@@ -66,12 +67,14 @@ class Rows:
     def of_cells(cls, cells: pl.DataFrame, name: str, options: ReadOptions) -> "Rows":
         """A plain table in its own order, which need not have times."""
         times = _time_column(cells, options.time_column)
-        if times is None or (times.dtype.is_numeric() and not options.time_column):
+        if times is None:
             return cls(name, cells.columns, cells.get_column, lambda: np.arange(cells.height))
         parsed = _times(times, name, options)
         if parsed.has_nulls():
             raise InputError(f'{name}: row {parsed.is_null().arg_true()[0] + 1} has no "{times.name}". Fill it in.')
         clock = Clock(options.timezone or getattr(times.dtype, "time_zone", getattr(parsed.dtype, "time_zone", None)))
+        if times.dtype.is_numeric() and (parsed.to_physical() < _EPOCHS_BEGIN).all():
+            clock = Clock(runs=(Run(name=Path(name).name, origin=0),))
         return cls(name, cells.columns, cells.get_column, parsed.to_physical().to_numpy, clock, options)
 
 
@@ -257,7 +260,7 @@ def _periods(cells: pl.DataFrame, start: str, end: str, rows: Rows, place: str) 
             raise InputError(f"{rows.name} has no time column, so give the periods in {place} as row numbers from 0.")
         ends = cells[end].cast(pl.Float64, strict=False).fill_null(len(rows.stamps()))
         return Periods.of((int(first), int(last)) for first, last in zip(cells[start], ends))
-    both = cells.select(start, end).unpivot()["value"]
+    both = cells.select(start, end).unpivot()["value"].alias(f"{start} and {end}")
     if rows.clock.runs:
         texts = both.cast(pl.String).fill_null("").to_list()
     else:
@@ -285,19 +288,16 @@ def _time_column(cells: pl.DataFrame, name: str | None) -> pl.Series | None:
 
 
 def _times(texts: pl.Series, place: str, options: ReadOptions) -> pl.Series:
-    """Times in their own spelling, or else in the data's, which may settle whether the day comes first."""
     try:
-        return parse_times(texts, ReadOptions(timezone=options.timezone))
+        return parse_times(texts, options)
     except InputError as error:
-        if not options.time_format:
-            raise InputError(f"{place}: {error}") from None
-    return parse_times(texts, options)
+        raise InputError(f"{place}: {error}") from None
 
 
 def _moments(texts: pl.Series, rows: Rows, place: str) -> pl.Series:
     """Times in the data's zone."""
     zone = rows.clock.zone if rows.clock else None
-    times = _times(texts, place, rows.options.model_copy(update={"timezone": zone}))
+    times = _times(texts, place, rows.options.but(timezone=zone))
     if zone is None and getattr(times.dtype, "time_zone", None):
         raise InputError(f"{place}: these times have a zone, and those of {rows.name} have none. Write both alike.")
     return times.dt.convert_time_zone(zone) if zone else times

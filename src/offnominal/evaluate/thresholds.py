@@ -48,7 +48,8 @@ def score_limits(truth: Array, score: Array, threshold: float) -> list[float]:
         if np.isfinite(values).any()
         for limit in np.quantile(values[np.isfinite(values)], shares).tolist()
     ]
-    return sorted({threshold, *(float(number(limit, abs(limit - threshold))) for limit in found)})
+    reach = float(np.median(np.abs(np.array(found or [0.0]) - threshold)))
+    return sorted({threshold, *(float(number(limit, reach)) for limit in found if abs(limit - threshold) > reach / 10)})
 
 
 def round_limits(truth: Array, residual: Array) -> list[float]:

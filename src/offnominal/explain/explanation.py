@@ -11,12 +11,13 @@ from offnominal.arrays import Array
 from offnominal.errors import InputError, nearest
 from offnominal.explain.anchors import PRECISION, anchor
 from offnominal.explain.curves import curves
-from offnominal.explain.function import Rule, draw, rule_text
+from offnominal.explain.function import Feature, Rule, draw, rule_text
 from offnominal.explain.lime import lime
 from offnominal.explain.replay import Target
 from offnominal.explain.rules import rule_list
 from offnominal.explain.shapley import one_order, shapley
 from offnominal.explain.staging import Stage
+from offnominal.explain.suspects import Suspects
 from offnominal.files import write_atomically
 from offnominal.model import Model
 from offnominal.pipeline.sources import Source
@@ -56,8 +57,8 @@ class Explanation:
     def __init__(self, stage: Stage, event: int | None, at: datetime | str | None, methods: Sequence[str]) -> None:
         self._stage, self.target, self.result = stage, stage.target, stage.result
         self.event, first, last = stage.choose(event, at)
-        self.scene, self._normal = stage.scene(self.event, first, last, at_peak=at is None)
-        scene = self.scene
+        self._suspects = Suspects(self.result, stage.window(self.event, first, last, at_peak=at is None), self.event)
+        self.scene = scene = self._suspects.scene
         if not scene.dials:
             raise InputError(f"No tag bears on {self.target.name} at that time. Choose another event or time.")
         self.names = [feature.name for feature in scene.features]
@@ -80,7 +81,8 @@ class Explanation:
                 "weights": self._by_tag(one_order(scene, scene.observed, scene.healthy, rng)),
                 "readings": self._by_tag(scene.observed),
             }
-            for scene in self._stage.run_scenes(self.scene, self._normal)
+            for scene in map(self._suspects.scene_in, self._stage.run_windows())
+            if scene
         ]
         weights = self._ranking("shap", found.weights)
         return {"weights": weights, "baseline": found.baseline, "value": found.value, "how": found.how, "run": run}
@@ -96,12 +98,16 @@ class Explanation:
         }
 
     def _anchors(self) -> dict[str, Any]:
-        found = anchor(
-            lambda samples: self.past_limit(self.scene(samples)), self.scene.observed, self._background, _SAMPLES
-        )
+        def verdict(samples: Array) -> Array:
+            return self.past_limit(self.scene(samples))
+
+        found = anchor(verdict, self.scene.observed, self._background, _SAMPLES)
+        if not found.rule and self.past_limit(self.value) and not self.past_limit(self.baseline):
+            # Nearly any trace of so large a fault alarms, so look among healthier samples.
+            found = anchor(verdict, self.scene.observed, self.scene.neighbourhood(healthy=0.8), _SAMPLES // 2)
         if found.rule and found.precision >= PRECISION - 0.05 and self.past_limit(self.value):
             self.votes["anchors"] = [self.names[condition.feature] for condition in found.rule]
-        return self._rule(found.rule) | {
+        return _rule(found.rule, self.scene.features) | {
             "precision": found.precision,
             "coverage": found.coverage,
             "samples": found.samples,
@@ -131,13 +137,15 @@ class Explanation:
         }
 
     def _rules(self) -> dict[str, Any]:
-        found = rule_list(*self._stage.run_readings(self.scene))
+        features, values, alarm = self._stage.run_table(self.scene)
+        found = rule_list(values, alarm)
         if found is None:
             return {"rules": [], "fidelity": None, "forest_fidelity": None}
-        used = [self.names[condition.feature] for decision in found.decisions for condition in decision.rule]
-        if used and found.fidelity >= 0.8:
+        used = [features[condition.feature].name for decision in found.decisions for condition in decision.rule]
+        one_story = len({event.suspects[0].tag for event in self.result.alarms}) == 1  # the rules are for the whole run
+        if used and one_story and found.fidelity >= 0.8:
             self.votes["rules"] = list(dict.fromkeys(used))
-        rules = [decision._asdict() | self._rule(decision.rule) for decision in found.decisions]
+        rules = [decision._asdict() | _rule(decision.rule, features) for decision in found.decisions]
         return {"rules": rules, "fidelity": found.fidelity, "forest_fidelity": found.forest_fidelity}
 
     def past_limit(self, value: Any) -> Any:
@@ -150,12 +158,6 @@ class Explanation:
         ranked = dict(sorted(self._by_tag(weights).items(), key=lambda pair: -self._sign * pair[1]))
         self.votes[method] = [*ranked][:1]
         return ranked
-
-    def _rule(self, rule: Rule) -> dict[str, Any]:
-        conditions = [
-            {"tag": self.names[each.feature], "above": _bound(each.low), "at_most": _bound(each.high)} for each in rule
-        ]
-        return {"rule": rule_text(rule, self.scene.features), "conditions": conditions}
 
     def _leaders(self) -> list[str]:
         """The suspects that carry the alarm: by SHAP if it ran, else by what putting each right alone would do."""
@@ -238,6 +240,15 @@ class Explanation:
 
     def __repr__(self) -> str:
         return f"<Explanation: {self.verdict}>"
+
+
+def _rule(rule: Rule, features: Sequence[Feature]) -> dict[str, Any]:
+    conditions = [
+        {"tag": features[each.feature].name, "residual": features[each.feature].residual}
+        | {"above": _bound(each.low), "at_most": _bound(each.high)}
+        for each in rule
+    ]
+    return {"rule": rule_text(rule, features), "conditions": conditions}
 
 
 def _bound(value: float) -> float | None:

@@ -17,6 +17,7 @@ class Feature:
     unit: str = ""
     states: tuple[str, ...] = ()  # a text tag's value is its index here
     spread: float = 0.0  # a difference that its printed values must show
+    residual: bool = False  # it is the tag less its expected value
 
     def text(self, value: float) -> str:
         if self.states:
@@ -37,14 +38,15 @@ class Condition:
 
     def text(self, features: Sequence[Feature]) -> str:
         feature = features[self.feature]
+        name = f"{feature.name} − expected" if feature.residual else feature.name
         if feature.states:
             names = [state for code, state in enumerate(feature.states) if self.low < code <= self.high]
-            return f"{feature.name} is {' or '.join(names) or feature.text(-1)}"
+            return f"{name} is {' or '.join(names) or feature.text(-1)}"
         if self.low == -np.inf:
-            return f"{feature.name} ≤ {feature.text(self.high)}" if self.high < np.inf else f"{feature.name} as it is"
+            return f"{name} ≤ {feature.text(self.high)}" if self.high < np.inf else f"{name} as it is"
         if self.high == np.inf:
-            return f"{feature.name} > {feature.text(self.low)}"
-        return f"{number(self.low, feature.spread)} < {feature.name} ≤ {feature.text(self.high)}"
+            return f"{name} > {feature.text(self.low)}"
+        return f"{number(self.low, feature.spread)} < {name} ≤ {feature.text(self.high)}"
 
 
 Rule = tuple[Condition, ...]  # all of them hold; at most one for each feature

@@ -75,12 +75,14 @@ class Healer:
         self._replay, self._normal, self._observed = replay, normal, replay.block.values
         self._donor = normal.donor(self._observed)
 
-    def effect(self, column: int) -> float:
-        """How much one stand-in for a tag moves the target: a quick way to find the tags that bear on it."""
-        readings = next(self._normal.stand_ins(self._observed, self._donor, [column]))
+    def effects(self, columns: Sequence[int]) -> Iterator[float]:
+        """How much one stand-in for each tag moves the target: a quick way to find the tags that bear on it."""
         block = self._replay.block
-        changed = block._replace(values=self._normal.put(self._observed, [column], readings))
-        return abs(self._replay.value(changed) - self._replay.value(block))
+        value = self._replay.value(block)
+        for column in columns:
+            readings = next(self._normal.stand_ins(self._observed, self._donor, [column]))
+            changed = block._replace(values=self._normal.put(self._observed, [column], readings))
+            yield abs(self._replay.value(changed) - value)
 
     def by_relief(self, columns: Sequence[int]) -> list[int]:
         """The tags in order of how much each, put right alone, calms the window."""

@@ -9,9 +9,9 @@ from offnominal.arrays import Array
 from offnominal.data.block import Block
 from offnominal.explain.function import Feature
 from offnominal.explain.healthy import Normal
+from offnominal.explain.lines import LineDial
 from offnominal.explain.replay import Replay
 
-_AT_HEALTHY = 0.4  # the share of samples in which a suspect is wholly put right
 _GRID = np.arange(-4, 6) / 4  # for curves: 0 is healthy and 1 is as observed
 
 
@@ -58,6 +58,9 @@ class TagDial:
         block.values[:, self.column] = course
         return block
 
+    def readings(self, block: Block) -> Array:
+        return block.values[:, self.column]
+
     def between(self, shares: Array) -> Array:
         if self.levels is not None:
             return np.where(shares > 1 / 6, self.observed, self.healthy)
@@ -71,7 +74,7 @@ class TagDial:
 
 
 class Scene:
-    def __init__(self, replay: Replay, dials: Sequence[TagDial]) -> None:
+    def __init__(self, replay: Replay, dials: Sequence[TagDial | LineDial]) -> None:
         self.replay, self.dials = replay, dials
         self.features = [dial.feature for dial in dials]
         self.observed = np.array([dial.observed for dial in dials])
@@ -92,7 +95,7 @@ class Scene:
             self._known[key] = self.replay.value(block)
         return self._known[key]
 
-    def neighbourhood(self) -> Array:
-        """(samples, suspects): each is put right, or lies anywhere from there to what was observed."""
-        shares = np.maximum(np.linspace(-_AT_HEALTHY / (1 - _AT_HEALTHY), 1, 1000), 0)
+    def neighbourhood(self, healthy: float = 0.4) -> Array:
+        """(samples, suspects): each is put right in this share of them, and else lies between that and as observed."""
+        shares = np.maximum(np.linspace(-healthy / (1 - healthy), 1, 1000), 0)
         return np.column_stack([dial.between(shares) for dial in self.dials])

@@ -32,9 +32,10 @@ def shapley(function: Function, point: Array, baseline: Array, samples: int = 32
     nobody, everybody = game(np.array([[0] * players, [1] * players])).tolist()
     weights, how = np.zeros(len(point)), "closed form"
     if players:
-        shares = _closed_form(game, players, everybody - nobody)
+        exact = players <= EXACT_FEATURES
+        # Beside sampling, the rounding of a detector that works in single precision does not matter.
+        shares = _closed_form(game, players, everybody - nobody, 1e-10 if exact else 1e-4)
         if shares is None:
-            exact = players <= EXACT_FEATURES
             how = "every coalition" if exact else f"{samples} sampled coalitions"
             shares = _kernel_shap(game, players, 2**players if exact else samples)
         weights[playing] = shares
@@ -49,7 +50,7 @@ def one_order(function: Function, point: Array, baseline: Array, rng: np.random.
     return np.diff(forward - backward)[rank] / 2
 
 
-def _closed_form(game: Function, players: int, total: float) -> Array | None:
+def _closed_form(game: Function, players: int, total: float, tolerance: float) -> Array | None:
     """Where features interact at most in pairs, as in a linear residual or a sum of their squares, a feature's value is
     the mean of its effect alone and its effect last. Then any coalition less its complement is the sum of its values
     less theirs, which tests whether this is such a game."""
@@ -57,7 +58,7 @@ def _closed_form(game: Function, players: int, total: float) -> Array | None:
     leads = game(trials) - game(~trials)
     shares = (leads[:players] + total) / 2
     errors = np.r_[(2 * trials - 1) @ shares - leads, shares.sum() - total]
-    return shares if np.abs(errors).max() <= 1e-10 * np.abs(leads).max() else None
+    return shares - errors[-1] / players if np.abs(errors).max() <= tolerance * np.abs(leads).max() else None
 
 
 def _kernel_shap(game: Function, players: int, samples: int) -> Array:

@@ -1,24 +1,24 @@
-"""From a detection to scenes: which row to explain, how far back its window reaches, and which tags are suspects."""
+"""From a detection to windows: which row to explain, and how far back to replay."""
 
 from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
+import polars as pl
 
-from offnominal.alarms.describe import MOST_SUSPECTS
 from offnominal.alarms.events import Event
 from offnominal.arrays import Array
 from offnominal.data.periods import Periods, parse_moment
 from offnominal.errors import InputError
-from offnominal.explain.healthy import Healer, Normal
+from offnominal.explain.function import Feature
 from offnominal.explain.replay import Replay, Target
-from offnominal.explain.scene import Scene, TagDial
+from offnominal.explain.scene import Scene
+from offnominal.pipeline.findings import Window
 from offnominal.result import Result
 from offnominal.words import count
 
 _LEAD_ROWS = 32  # before the score began to rise, so that the join to a stand-in has faded by the event
 _MOST_ROWS = 256  # of an event, and of the rise before it
-_MOST_SCREENED = 100
 _RUN_MOMENTS = 15  # in alarm, and as many out of it
 
 
@@ -37,9 +37,7 @@ class Stage:
             raise InputError("Give --event or --at, not both.")
         if at is not None:
             last = self._row_at(at)
-            chosen = next(
-                (each for each in reversed(alarms) if self._rows(each)[0] <= last <= self._rows(each)[1]), None
-            )
+            chosen = next(reversed(self._open_at(last)), None)
             return chosen, max(self._rows(chosen)[0], last - _MOST_ROWS + 1) if chosen else last, last
         if not alarms:
             raise InputError(f"{self.result.name} raises no alarm. To explain the score at some time, give --at TIME.")
@@ -54,61 +52,51 @@ class Stage:
         later = self._begins[self._begins > first]
         return chosen, first, min(last, first + _MOST_ROWS - 1, *(later[:1] - 1).tolist())
 
-    def scene(self, event: Event | None, first: int, last: int, at_peak: bool) -> tuple[Scene, Normal]:
+    def window(self, event: Event | None, first: int, last: int, at_peak: bool) -> Replay:
         """The window up to the last of these rows, or up to the one where the target is largest."""
         quiet = self.score[~self.alarm & ~np.isnan(self.score)]
         calm = np.flatnonzero(self.score[: first + 1] <= (np.median(quiet) if len(quiet) else 0))
         rise = max(calm[-1] if len(calm) else 0, first - _MOST_ROWS)
+        rise = min(rise, self._first_line(event.keys, first)) if event and event.keys else rise
         [replay] = self._replays([(rise - _LEAD_ROWS, first, last)])
         replay = replace(replay, others=self._others(event, first))
         sizes = np.nan_to_num(np.abs(self.target.series(replay.judge(replay.block))), nan=-1.0)[replay.onset :]
         row = int(sizes.argmax()) if at_peak else len(sizes) - 1
         if sizes[row] < 0:
             raise InputError(f"There is no value of {self.target.name} at that time. Choose another event or time.")
-        replay = replace(replay, block=replay.block.cut(0, replay.onset + row + 1))
+        return replace(replay, block=replay.block.cut(0, replay.onset + row + 1))
 
-        ranked = self._ranked(replay)
-        normal = Normal(self.result.knowledge, ranked[:_MOST_SCREENED])
-        healer = Healer(replay, normal)
-        schema, named = self.result.schema, {suspect.tag for suspect in event.suspects} if event else set()
-        effects = {
-            column: healer.effect(column)
-            for column in normal.columns
-            if self.target.subject is not None or not schema.tags[column].context
-        }
-        if self.target.name == "the score":
-            effects |= {column: np.inf for column in effects if schema.names[column] in named}
-        leading = sorted(filter(effects.get, effects), key=lambda column: -effects[column])[:MOST_SUSPECTS]
-        columns = healer.by_relief(leading)
-        healed = healer.heal(columns)
-        return Scene(replay, [TagDial.of(replay, normal, healed, column) for column in columns]), normal
-
-    def run_scenes(self, scene: Scene, normal: Normal) -> list[Scene]:
-        """Short windows spread over the run, in alarm and out of it, with the same suspects."""
+    def run_windows(self) -> list[Replay]:
+        """Short windows spread over the run, in alarm and out of it."""
         rows = [np.flatnonzero((self.alarm == side) & ~np.isnan(self.score)) for side in (False, True)]
         lasts = [int(part[len(part) // 2]) for side in rows for part in np.array_split(side, _RUN_MOMENTS) if len(part)]
-        scenes = []
-        for replay in self._replays([(last - _LEAD_ROWS + 1, last, last) for last in sorted(lasts)]):
-            columns = [dial.column for dial in scene.dials]
-            present = [column for column in self._ranked(replay) if column in columns]
-            if len(present) == len(columns):
-                healed = Healer(replay, normal).heal(present)
-                scenes.append(Scene(replay, [TagDial.of(replay, normal, healed, column) for column in columns]))
-        return scenes
+        return self._replays([(last - _LEAD_ROWS + 1, last, last) for last in sorted(lasts)])
 
-    def run_readings(self, scene: Scene) -> tuple[Array, Array]:
-        """The suspects' readings on the judged rows of the whole run, and whether the target was past its limit."""
-        columns = [dial.column for dial in scene.dials]
-        values = np.concatenate([block.values[:, columns] for block in self.result.blocks()])
+    def run_table(self, scene: Scene) -> tuple[list[Feature], Array, Array]:
+        """For all judged rows of the run: the suspects' readings and residuals, and whether the target alarmed."""
         ensemble, alarm = self.target.ensemble, self.alarm
+        readings = [np.column_stack([dial.readings(block) for dial in scene.dials]) for block in self.result.blocks()]
+        watchers = {tag: member.name for member in ensemble.members[::-1] for tag in member.detector.subjects}
+        judged = [each for each in scene.features if each.name in watchers.keys() & self.result.schema.names]
+        judged = [each for each in judged if not each.states]
+        trends = self.result.trends([Window(each.name, watchers[each.name]) for each in judged])
+        residuals = [(trend["observed"] - trend["expected"]).to_numpy() for trend in trends]
         if self.target.subject is not None:
             trend = self.result.trend(ensemble.subjects[self.target.subject], ensemble.names[0]).drop("time")
             observed, _, low, high = trend.to_numpy().T
             alarm = (observed < low) | (observed > high)
         elif self.target.members != slice(None):
             alarm = self.result.detector_scores()[ensemble.names[0]].to_numpy() > 1
-        judged = ~np.isnan(self.score)
-        return values[judged], alarm[judged]
+        features = [*scene.features, *(replace(each, residual=True, spread=0.0) for each in judged)]
+        rows = ~np.isnan(self.score)
+        return features, np.column_stack([np.concatenate(readings), *residuals])[rows], alarm[rows]
+
+    def _first_line(self, keys: tuple[str, ...], first: int) -> int:
+        """The row where the story of these keys begins, within reach of the event's first row."""
+        for block in self.result.blocks():
+            if block.lines is not None and len(rows := block.lines.filter(pl.col("key").is_in(keys))["row"]):
+                return max(int(np.searchsorted(self.stamps, block.time[rows[0]])), first - 4 * _MOST_ROWS)
+        return first
 
     def _replays(self, windows: list[tuple[int, int, int]]) -> list[Replay]:
         """For (start, onset, last) rows. No window reaches back across a gap."""
@@ -120,19 +108,13 @@ class Stage:
             for (state, block), start, (_, onset, _) in zip(found, starts, windows)
         ]
 
-    def _ranked(self, replay: Replay) -> list[int]:
-        """The tags that have readings in the window, the most blamed first."""
-        blame, names = replay.blame(), self.result.schema.names
-        present = np.flatnonzero(~np.isnan(replay.block.values).all(axis=0)).tolist()
-        return sorted(
-            present, key=lambda column: -blame.get(names[column], np.inf if len(blame) < _MOST_SCREENED / 2 else 0)
-        )
-
     def _others(self, event: Event | None, first: int) -> list[int]:
-        earlier = [each for each in self.result.alarms if self._rows(each)[0] < first <= self._rows(each)[1]]
-        names = {suspect.tag for each in earlier if each is not event for suspect in each.suspects}
+        names = {suspect.tag for each in self._open_at(first) if each is not event for suspect in each.suspects}
         names -= {suspect.tag for suspect in event.suspects} if event else names
         return [place for place, subject in enumerate(self.target.ensemble.subjects) if subject in names]
+
+    def _open_at(self, row: int) -> list[Event]:
+        return [event for event in self.result.alarms if self._rows(event)[0] <= row <= self._rows(event)[1]]
 
     def _rows(self, event: Event) -> tuple[int, int]:
         ends = [self.result.clock.stamp(moment) if moment else self.stamps[-1] for moment in (event.start, event.end)]
