@@ -72,3 +72,9 @@ def test_a_step_that_makes_a_huge_grid_is_refused():
 def test_a_mistyped_ignore_is_refused_with_the_nearest_name():
     with pytest.raises(InputError, match='Did you mean "record"'):
         survey(read_table(mixed()), ignore=["recrod"])
+
+
+def test_a_counter_is_told_within_runs_whatever_their_order(tmp_path):
+    for name, start in (("a", 900.0), ("b", 700.0)):
+        pl.DataFrame({"time_s": range(100), "hours": start + np.arange(100) / 3}).write_csv(tmp_path / f"{name}.csv")
+    assert survey(read_table(tmp_path)).schema.tags[0].counter

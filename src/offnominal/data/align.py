@@ -158,7 +158,7 @@ def _align(
                 break
             if spacing > 0:
                 # The grid follows a logger whose clock jitters, or which settles on another phase.
-                if not late and (abs(stamp - clock[_OPEN]) <= snap or spacing == step == clock[_SPACING]):
+                if not late and (abs(stamp - clock[_OPEN]) <= snap or (slack and spacing == step == clock[_SPACING])):
                     clock[_OPEN] = stamp
                 if clock[_READ] != NEVER:
                     clock[_SPACING_BEFORE] = clock[_SPACING] or spacing

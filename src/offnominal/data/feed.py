@@ -38,7 +38,7 @@ class Feed:
         return {"aligner": self.aligner.state, "new_states": self.coder.new_states, "lines": lines}
 
     def table(self, table: Table, final: bool) -> Iterator[Closed | None]:
-        """The rows that a table closes, with None between runs. A final table leaves no row open."""
+        """The rows that a table closes, with None after each run. A final table leaves no row open."""
         origins = [run.origin for run in table.runs[1:]]
         for stamps, kinds, readings in self._slices(table):
             while origins and stamps[-1] >= origins[0]:
@@ -51,6 +51,7 @@ class Feed:
             yield from self._closed(self.aligner.take(stamps, kinds, readings))
         if final:
             yield from self._closed(self.aligner.flush())
+            yield from [None] * bool(table.runs)
 
     def push(self, stamp: int, readings: Mapping[str, Any]) -> Iterator[tuple[Block, bool, bool]]:
         row, whole = self.coder.row(readings)

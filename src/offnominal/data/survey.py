@@ -38,22 +38,26 @@ class _Column:
     states: set[str] = field(default_factory=set)
     last: float = np.nan
     may_count: bool = True  # it has never fallen, except by half
+    low: float = np.inf  # and `high`, for as long as it may count
+    high: float = -np.inf
     rises: int = 0
     unit_rises: int = 0
     resets: int = 0
 
-    def add(self, series: pl.Series) -> None:
+    def add(self, series: pl.Series, runs: Array) -> None:
+        """Take the next readings. `runs` has the rows at which a new run begins."""
         self.present.append(np.packbits(series.is_not_null().to_numpy()) if series.has_nulls() else len(series))
-        readings = series.drop_nulls()
         if self.text:
-            readings = readings.filter(readings != BAD_STATE)
+            readings = series.filter(series != BAD_STATE)
             self.good += len(readings)
             if len(self.states) <= MOST_STATES:
                 self.states.update(readings.unique().head(MOST_STATES + 1))
             return
-        for piece in np.split(readings.to_numpy(), [256]):  # the first few readings settle it for most tags
-            if self.may_count:
-                self._follow(piece[np.isfinite(piece)])
+        for index, run in enumerate(np.split(series.to_numpy(), runs) if self.may_count else ()):
+            self.last = np.nan if index else self.last
+            for piece in np.split(run, [256]):  # the first few readings settle it for most tags
+                if self.may_count:
+                    self._follow(piece[np.isfinite(piece)])
 
     def _follow(self, readings: Array) -> None:
         if len(readings):
@@ -64,7 +68,11 @@ class _Column:
             self.rises += int(np.count_nonzero(change > 0))
             self.unit_rises += int(np.count_nonzero(change == 1))
             self.resets += int(np.count_nonzero(change < 0))
-            self.last = readings[-1]
+            self.last, self.low, self.high = (
+                readings[-1],
+                readings.min(initial=self.low),
+                readings.max(initial=self.high),
+            )
 
     @property
     def counter(self) -> bool:
@@ -73,7 +81,7 @@ class _Column:
 
     @property
     def constant(self) -> bool:
-        return len(self.states) == 1 if self.text else self.may_count and self.rises + self.resets == 0
+        return len(self.states) == 1 if self.text else self.low == self.high
 
     def reason_to_leave_out(self) -> str | None:
         if not self.good:
@@ -104,6 +112,7 @@ def survey(
     columns: dict[str, _Column] = {}
     left_out: dict[str, str] = {}
     chunks: list[Array] = []
+    origins, last_run = np.array([run.origin for run in table.runs], np.int64), 0
     for chunk in track(table.chunks(), "Surveying"):
         if not chunks:
             names = sorted(chunk.columns[1:])
@@ -113,8 +122,11 @@ def survey(
         if excluded:
             chunk = chunk.filter(~excluded.holds(chunk["time"].to_physical().to_numpy()))
         chunks.append(np.array(chunk["time"].to_physical()))
+        runs = np.searchsorted(origins, chunks[-1], "right") if len(origins) else origins
+        run_starts = np.flatnonzero(np.diff(runs, prepend=last_run))
+        last_run = runs[-1] if len(runs) else last_run
         for name, column in columns.items():
-            column.add(chunk[name])
+            column.add(chunk[name], run_starts)
     left_out |= {name: reason for name, column in columns.items() if (reason := column.reason_to_leave_out())}
     columns = {name: column for name, column in columns.items() if name not in left_out}
 
@@ -123,7 +135,6 @@ def survey(
         stamps = stamps[~excluded.holds(stamps)] if excluded else stamps
     else:
         stamps = np.concatenate(chunks)
-    origins = np.array([run.origin for run in table.runs], np.int64)
     spacings = _spacings(stamps, origins)
     if not len(spacings):
         where = " in the chosen periods" if excluded else ""

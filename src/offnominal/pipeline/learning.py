@@ -61,7 +61,8 @@ def learn(table: Table, config: Config, paths: tuple[str, ...] = ()) -> Knowledg
         )
 
     time = training.rows.time
-    worst = sorted(abnormal_spans(score), key=lambda span: -np.nansum(score[span[0] : span[1]]))[:_MOST_ABNORMAL]
+    abnormal = [(at + first, at + stop) for at, end in training.spans for first, stop in abnormal_spans(score[at:end])]
+    worst = sorted(abnormal, key=lambda span: -np.nansum(score[span[0] : span[1]]))[:_MOST_ABNORMAL]
     provenance = Provenance(
         version=version("offnominal"),
         name=table.name,
