@@ -1,0 +1,1 @@
+"""Three areas under automatic generation control, and false-data attacks on them."""
