@@ -1,0 +1,90 @@
+"""Equalities whose evidence accumulates, and limits that alarm at once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from offnominal.arrays import Array
+from offnominal.data.block import Block
+from offnominal.detectors.invariant.blame import BROKEN, blame, draw_bands
+from offnominal.detectors.invariant.fitting import estimate, fit_rulebook, learn_rules
+from offnominal.detectors.invariant.rulebook import Rulebook
+from offnominal.detectors.invariant.rules import InvariantSettings, read_clauses
+from offnominal.detectors.protocol import OBSERVED, Detector, Evidence, Fitted, Note, State, held_out
+from offnominal.detectors.training import Span, Training
+
+_BREACH_TIMES, _LEAST_BREACH = 4.0, 20.0  # a broken limit's z-score: so many times the highest normal one, or this
+
+
+class Invariant(Detector):
+    settings_type = InvariantSettings
+
+    book: Rulebook
+    breach: float = 0.0  # the z-score of a limit that is only just broken
+
+    @classmethod
+    def fit(cls, settings: InvariantSettings, training: Training) -> Fitted:
+        book, coefficients, remarks = learn_rules(settings, training)
+        clauses = read_clauses(settings, training.schema)
+
+        def without(fold: Span) -> Invariant:
+            rest = training.without(fold)
+            partial = fit_rulebook(clauses, rest, estimate(clauses, rest, coefficients))
+            if (partial.spreads < book.spreads / 100)[book.equalities].any():
+                partial = book  # the other folds never tested some rule, so they give it no tolerance to go by
+            offsets = np.where(book.equalities, partial.offsets, book.offsets)  # limits need no calibration
+            return cls(subjects=book.subjects, book=partial.but(offsets=offsets))
+
+        raw = held_out(training, without)
+        breach = max(_BREACH_TIMES * np.sqrt(np.nanmax(raw, initial=0)), _LEAST_BREACH)
+        return Fitted(cls(subjects=book.subjects, book=book, breach=breach), raw, remarks)
+
+    def start(self) -> State:
+        means = {"leaning": self.book.leaning.start(), "scatter": self.book.scatter.start()}
+        return self.book.start() | means | {"record": np.zeros(len(self.subjects))}
+
+    def step(self, state: State, block: Block, evidence: Evidence) -> None:
+        book = self.book
+        strengths, slopes = book.measure(state, block)
+        breached = (strengths > 0) | ((strengths == 0) & book.strict)
+        errors = np.where(book.equalities, strengths, np.nan)
+        leaning = book.leaning(state["leaning"], errors)
+        scatter = book.scatter(state["scatter"], np.abs(errors) - book.usual)  # errors that cancel out on average
+        scores = np.where(scatter > np.abs(leaning), np.copysign(scatter, errors), leaning)
+        scores += np.where(breached & ~book.equalities, self.breach + strengths, 0)
+        shares = _soft_maximum(scores**2)
+        evidence.raw[:] = np.where(np.isnan(strengths).all(axis=1), np.nan, shares.sum(axis=1))
+        blame(scores, shares, slopes, book.pairs, book.equalities, state["record"], evidence.parts)
+        evidence.bands[:, :, OBSERVED] = block.values[:, self._columns]
+        draw_bands(strengths, scores, slopes, book.pairs, book.equalities, evidence.bands)
+        self._name_rules(scores**2, evidence)
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.array([self.book.columns[name] for name in self.subjects])
+
+    def _name_rules(self, squares: Array, evidence: Evidence) -> None:
+        """Note each broken rule, and the leading suspect with the worst of its own."""
+        book = self.book
+        rows = np.flatnonzero(evidence.raw > BROKEN / 2)
+        suspects = evidence.parts[rows].argmax(axis=1)
+        worst = (squares[rows] * self._involved[suspects]).argmax(axis=1)
+        for row, suspect, clause in zip(rows.tolist(), suspects.tolist(), worst.tolist()):
+            tag = self.subjects[suspect]
+            evidence.notes.append(
+                Note(row, f"The rule {book.words[clause]} is broken, and {tag} best explains it", tag)
+            )
+        for row, clause in np.argwhere(squares > BROKEN).tolist():
+            evidence.notes.append(Note(row, f"Broken rule: {book.words[clause]}"))
+        evidence.notes.sort(key=lambda note: note.row)
+
+    @cached_property
+    def _involved(self) -> Array:
+        involved = np.zeros((len(self.subjects), len(self.book.kinds)))
+        involved[*self.book.pairs.T] = 1
+        return involved
+
+
+def _soft_maximum(squares: Array) -> Array:
+    """Shares of (rows, clauses) that add up to a little over the largest, and to more where several are large."""
+    return squares * (squares / np.maximum(np.linalg.norm(squares, axis=1, keepdims=True), 1e-300))
