@@ -33,7 +33,7 @@ class Attack(NamedTuple):
         if self.kind == "imitation":
             return [f"L{self.target + 1}"]
         ties = [0, 1] if self.kind in ("coordinated", "uncovered") else [self.target]
-        lines = np.flatnonzero(network.in_tie[:, ties].any(axis=1)) if network.metered else []
+        lines = np.flatnonzero(network.in_tie[:, ties].any(axis=1) & network.metered)
         ends = [f"P{TIES[tie][::way]}" for tie in ties for way in (1, -1)]
         return ends + [f"F{network.lines[line]}" for line in lines] + ["f3"] * (self.kind == "coordinated")
 

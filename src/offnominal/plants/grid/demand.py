@@ -16,7 +16,7 @@ from offnominal.errors import InputError
 from offnominal.plants.grid.dynamics import CYCLE
 from offnominal.words import DAY, SECOND, duration
 
-_WANDER, _WANDER_SECONDS = 0.004, 300.0  # the forecast's error in each area
+_WANDER, _WANDER_SECONDS = 0.0025, 300.0  # the forecast's error in each area
 _LARGEST_CHANGE = 0.025  # of a scheduled step or ramp
 _LARGEST_SURPRISE = 0.004  # of a step that is not in the forecast
 
@@ -41,7 +41,9 @@ def daily_profile() -> Profile:
     """Three zones with a morning and an evening peak, an hour apart."""
     seconds = np.arange(0, DAY / SECOND, 300.0)
     phase = 2 * np.pi * (seconds[:, None] / 3600 + [-1, 0, 1]) / 24
-    return Profile(datetime(2024, 1, 1), seconds, 1 - 0.12 * np.cos(phase - 0.8) - 0.05 * np.cos(2 * phase - 1.2), 86400)
+    return Profile(
+        datetime(2024, 1, 1), seconds, 1 - 0.12 * np.cos(phase - 0.8) - 0.05 * np.cos(2 * phase - 1.2), 86400
+    )
 
 
 def read_profile(paths: Sequence[Path], options: ReadOptions | None = None) -> Profile:

@@ -82,7 +82,7 @@ class Grid:
         coupling = np.concatenate([to_output, to_flow @ network.in_tie], axis=2)
 
         def through(matrices: Array, rows: Array) -> Array:
-            return sum((rows * (outage == layout)[:, None]) @ matrix for layout, matrix in enumerate(matrices))
+            return (rows @ matrices)[outage, np.arange(len(rows))]
 
         drawn = through(coupling[:, machines:], load)
         set_point = load[0] @ network.in_area + network.schedule
