@@ -57,7 +57,7 @@ def score_figure(scores: pl.DataFrame, events: Sequence[Event], schema: Schema, 
     ]
     traces.append(_score_line(score) | ({"hovertemplate": "%{y:.3~r}"} if clock.runs else {}))
     for data, name, colour, symbol in (
-        (False, "Alarm", ALARM, "triangle-down"),
+        (False, "Event", ALARM, "triangle-down"),
         (True, "Data event", WARNING, "diamond"),
     ):
         if chosen := [event for event in events if (event.kind == "data") == data]:
@@ -75,7 +75,8 @@ def score_figure(scores: pl.DataFrame, events: Sequence[Event], schema: Schema, 
         "yaxis": _score_axis(score, headroom=0.16) | {"title": {"text": "Score"}},
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         "shapes": [_limit("y")],
-        "annotations": [_label("alarm limit", 0, "y") | {"font": {"size": 11, "color": MUTED}, "bgcolor": "#ffffffb0"}],
+        "annotations": [_label("limit", 0, "y") | {"x": 1, "yanchor": "middle", "font": {"color": MUTED}}],
+        "margin": {"r": 48},
         "legend": {"traceorder": "normal"},
         "showlegend": True,
     }

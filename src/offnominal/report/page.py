@@ -51,6 +51,7 @@ class Cell:
     anchor: str = ""  # of a section to link to
     tone: Tone = "plain"
     bar: float | None = None  # from 0 to 1, drawn under the text
+    link: str = ""  # the relative URL of another page, already percent-encoded
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def page(
     notices: Sequence[str] = (),
 ) -> str:
     """The whole HTML. `lead` is the verdict, whose first sentence is the headline; `facts` are (label, value)."""
-    return fill("page.html", title=title, lead=lead, sections=sections, tone=tone, facts=facts, notices=notices)
+    header = {"title": title, "lead": lead, "tone": tone, "facts": facts, "notices": notices}
+    return fill("page.html", sections=sections, draws=any(map(_draws, sections)), **header)
 
 
 def fill(template: str, **values: Any) -> str:
@@ -99,8 +101,13 @@ def fill(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
+@cache
 def plotly_js() -> str:
     return (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
+
+
+def _draws(part: object) -> bool:
+    return any(map(_draws, part.parts)) if isinstance(part, Section) else isinstance(part, Figure)
 
 
 def _cell(value: Cell | str | float | None) -> Cell:
