@@ -4,6 +4,7 @@ python -m benchmarks.grid [--buses FILE --branches FILE --open 20-48] [--load FI
 """
 
 import argparse
+import sys
 import tomllib
 from pathlib import Path
 
@@ -87,6 +88,7 @@ def main():
         parser.add_argument(option, type=Path)
     parser.add_argument("--open", action="append", default=[])
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", metavar="DETECTOR")
     given = parser.parse_args()
     grid = Grid(
         network.read_network(given.buses, given.branches, given.open) if given.buses else network.lumped(),
@@ -96,20 +98,24 @@ def main():
     for seed in range(given.seeds):
         train, runs = simulate(grid, seed)
         for name, config in configs(grid.network, seed).items():
+            if given.only and name not in given.only:
+                continue
             figures, caught = measure(config, train, runs)
             rows.append({"detector": name, "seed": seed} | figures)
+            print(rows[-1], file=sys.stderr)
             catches += [{"detector": name, "kind": a.kind, "size": a.size, "caught": hit} for a, hit in caught]
 
     table, caught = pl.DataFrame(rows), pl.DataFrame(catches)
     figures = pl.exclude("detector", "seed")
     with_prior, without = (table.filter(detector=name).select(figures) for name in ("PC-VAE-LSTM", "VAE-LSTM"))
-    gain = (with_prior - without).with_columns(detector=pl.lit("with the prior less without"))
-    summary = pl.concat([table, gain], how="diagonal_relaxed").group_by("detector", maintain_order=True)
+    if len(with_prior) == len(without) > 0:
+        gain = (with_prior - without).with_columns(detector=pl.lit("with the prior less without"))
+        table = pl.concat([table, gain], how="diagonal_relaxed")
+    summary = table.group_by("detector", maintain_order=True)
     columns = [
         pl.format("{} ± {}", pl.mean(name).round(3), pl.std(name).round(3)).alias(name) for name in with_prior.columns
     ]
     with pl.Config(tbl_formatting="MARKDOWN", tbl_rows=-1, tbl_cols=-1, tbl_width_chars=250, float_precision=2):
-        print(table.select("detector", "seed", pl.col("F1").round(3).cast(str), "false events a day"))
         print(summary.agg(columns))
         print(caught.pivot("size", index="detector", values="caught", aggregate_function="mean"))
         print(caught.filter(size=1).pivot("kind", index="detector", values="caught", aggregate_function="mean"))

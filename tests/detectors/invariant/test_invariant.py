@@ -114,6 +114,23 @@ def test_a_limit_that_training_breaks_is_widened_and_still_alarms():
     assert alarms(found).tolist() == list(range(100, 252))
 
 
+def test_a_glitch_in_training_does_not_widen_a_limit():
+    train = TRAIN.with_columns(pl.col("drain") + pl.when(ROW == 700).then(9999).otherwise(0))
+    found = case('rules = ["drain <= 8"]', shifted("drain", 1), train)
+    assert "on 1 row" in remarks(found) and alarms(found)[0] == 100
+
+
+def test_an_interlock_that_training_never_tested_is_kept():
+    found = case("""rules = [{ rule = 'valve == "SHUT"', when = "level > 900" }]""", shifted("level", 1000))
+    assert alarms(found)[0] == 100 and found.result.events[0].suspects[0].expected == "SHUT"
+
+
+def test_a_condition_that_training_breaks_for_moments_alarms_when_it_lasts():
+    train = TRAIN.with_columns(pl.col("drain") + pl.when(ROW % 200 == 0).then(1).otherwise(0))
+    found = case('rules = ["drain < 8 or A > 50"]', shifted("drain", 1), train)
+    assert 100 < alarms(found)[0] < 110 and not found.model.detect(train).events
+
+
 def test_a_glitch_in_one_rule_does_not_blind_another():
     train = TRAIN.with_columns(pl.col("C") + pl.when(ROW == 700).then(9999).otherwise(0))
     assert len(alarms(case(BALANCES, shifted("B", 0.5), train))) > 140

@@ -138,6 +138,7 @@ def test_it_follows_a_load_file_and_bridges_its_holes(load_file):
         (BUSES.replace("2,1,100", "1,1,100"), BRANCHES, "number of its own"),
         (BUSES.replace("3,2,200,100", "3,2,200,0"), BRANCHES, "some generation"),
         (BUSES.replace("3,2,200", "3,2,"), BRANCHES, "row 3 of the table: load_mw"),
+        (BUSES.replace("3,2,200", "3,2,2OO").replace("load_mw", "Load MW"), BRANCHES, "row 3 of the table: load_mw"),
         (BUSES, BRANCHES + "6,9,0.1\n", "bus 9"),
         (BUSES, BRANCHES.replace("0.02", "0"), "above 0"),
         (BUSES, BRANCHES.replace("6,5,0.02\n", ""), "connect every bus"),

@@ -14,6 +14,7 @@ from offnominal.detectors.protocol import OBSERVED, Detector, Evidence, Fitted, 
 from offnominal.detectors.training import Span, Training
 
 _BREACH_TIMES, _LEAST_BREACH = 4.0, 20.0  # a broken limit's z-score: so many times the highest normal one, or this
+_GROSS = 100.0  # the z-score from which evidence grows only with its logarithm
 
 
 class Invariant(Detector):
@@ -32,7 +33,7 @@ class Invariant(Detector):
             partial = fit_rulebook(clauses, rest, estimate(clauses, rest, coefficients))
             if (partial.spreads < book.spreads / 100)[book.equalities].any():
                 partial = book  # the other folds never tested some rule, so they give it no tolerance to go by
-            offsets = np.where(book.equalities, partial.offsets, book.offsets)  # limits need no calibration
+            offsets = np.where(book.equalities, partial.offsets, np.inf)  # limits need no calibration
             return cls(subjects=book.subjects, book=partial.but(offsets=offsets))
 
         raw = held_out(training, without)
@@ -46,13 +47,15 @@ class Invariant(Detector):
     def step(self, state: State, block: Block, evidence: Evidence) -> None:
         book = self.book
         strengths, slopes = book.measure(state, block)
-        breached = (strengths > 0) | ((strengths == 0) & book.strict)
         errors = np.where(book.equalities, strengths, np.nan)
         leaning = book.leaning(state["leaning"], errors)
         scatter = book.scatter(state["scatter"], np.abs(errors) - book.usual)  # errors that cancel out on average
         scores = np.where(scatter > np.abs(leaning), np.copysign(scatter, errors), leaning)
-        scores += np.where(breached & ~book.equalities, self.breach + strengths, 0)
-        shares = _soft_maximum(scores**2)
+        breached = book.breached(strengths)
+        scores += np.where(breached, strengths, 0)
+        # A rule that held exactly in training breaks by millions of spreads, which would drown every other.
+        shares = _soft_maximum((_GROSS * np.arcsinh(scores / _GROSS) + self.breach * breached) ** 2)
+        scores += self.breach * breached
         evidence.raw[:] = np.where(np.isnan(strengths).all(axis=1), np.nan, shares.sum(axis=1))
         blame(scores, shares, slopes, book.pairs, book.equalities, state["record"], evidence.parts)
         evidence.bands[:, :, OBSERVED] = block.values[:, self._columns]

@@ -16,28 +16,41 @@ from offnominal.words import count, number
 BAND = 4.0  # spreads on each side of an equality
 _FEWEST_ROWS = 10  # on which an equality must apply, for its tolerance to be fitted
 _ROUNDING = 1e-6  # no tolerance is finer than this share of the size of the rule's terms
-_LIMIT_MARGIN = 1.5  # times the furthest that normal rows go past a limit
+_RARE = 0.001  # a limit that training breaks on no more than this share of rows stands as written
+_LIMIT_MARGIN = 1.5  # any other is widened by this many times the breach that is that rare
 
 
 def learn_rules(settings: InvariantSettings, training: Training) -> tuple[Rulebook, dict[str, float], list[str]]:
     """The rulebook, its coefficients, and what the user should know about them."""
     clauses = read_clauses(settings, training.schema)
-    known = np.isfinite(np.concatenate(_calculate([c.residual for c in clauses], training, settings.parameters)))
-    for clause, rows in zip(clauses, known.sum(axis=0)):
-        if rows < _FEWEST_ROWS and (clause.kind == "==" or set(names(clause.difference)) & set(settings.parameters)):
+    _refuse_untested(clauses, training, settings.parameters)
+    coefficients = estimate(clauses, training, settings.parameters, ("linear", "soft_l1", "soft_l1"))
+    book = fit_rulebook(clauses, training, coefficients)
+    remarks = [f"{name} is fitted as {value:.5g}." for name, value in coefficients.items()]
+    breaches = sum(book.breached(book.measure(book.start(), rows)[0]).sum(axis=0) for rows in training.stretches())
+    for words, kind, offset, spread, rows in zip(
+        book.words, book.kinds, book.offsets, book.spreads, np.array(breaches)
+    ):
+        if kind != "==" and offset > 0:
+            remarks.append(f"Training breaks the limit {words}, so it is widened by {number(offset)}.")
+        elif rows:
+            remarks.append(f"Training breaks the limit {words} on {count(rows, 'row')}. Such rows will alarm.")
+        elif kind == "==" and abs(offset) > BAND * spread:
+            remarks.append(f"In training the sides of {words} differ by {number(offset)}, which is taken as normal.")
+    return book, coefficients, remarks
+
+
+def _refuse_untested(clauses: Sequence[Clause], training: Training, start: dict[str, float]) -> None:
+    """A limit, or an equality of states, stands without training. Anything else needs rows to be fitted on."""
+    for clause in clauses:
+        residual, difference = np.concatenate(_calculate([clause.residual, clause.difference], training, start)).T
+        exact = clause.kind != "==" or not (difference % 1 > 0).any()
+        rows = np.isfinite(residual).sum()
+        if rows < _FEWEST_ROWS and (not exact or set(names(clause.difference)) & set(start)):
             raise InputError(
                 f"The rule {clause.words} can be checked on {count(rows, 'row')} of training, too few to fit it. "
                 "Check its `when`, its durations and its starting values, or give it numbers and a tolerance."
             )
-    coefficients = estimate(clauses, training, settings.parameters, ("linear", "soft_l1", "soft_l1"))
-    book = fit_rulebook(clauses, training, coefficients)
-    remarks = [f"{name} is fitted as {value:.5g}." for name, value in coefficients.items()]
-    for words, kind, offset, spread in zip(book.words, book.kinds, book.offsets, book.spreads):
-        if kind != "==" and offset > 0:
-            remarks.append(f"Training breaks the limit {words}, so it is widened by {number(offset)}.")
-        elif kind == "==" and abs(offset) > BAND * spread:
-            remarks.append(f"In training the sides of {words} differ by {number(offset)}, which is taken as normal.")
-    return book, coefficients, remarks
 
 
 def estimate(
@@ -85,8 +98,10 @@ def fit_rulebook(clauses: Sequence[Clause], training: Training, coefficients: di
         known = residual[np.isfinite(residual)]
         if len(known) and clause.kind == "==":
             offsets[index] = np.median(known)
-        elif len(known) and (known.max() > 0 or (known.max() == 0 and clause.kind == "<")):
-            offsets[index] = max(_LIMIT_MARGIN * known.max(), finest[index])
+        elif len(known):
+            worst = np.quantile(known, 1 - _RARE, method="lower")
+            if worst > 0 or (worst == 0 and clause.kind == "<"):
+                offsets[index] = max(_LIMIT_MARGIN * worst, finest[index])
     spreads = Accumulator.fit([stretch - offsets for stretch in stretches], finest).spreads
     magnitudes = [np.abs(stretch - offsets) / spreads[0] for stretch in stretches]
     usual = _sizes(magnitudes)

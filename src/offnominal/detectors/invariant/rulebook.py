@@ -36,10 +36,6 @@ class Rulebook(Record):
         return np.array(self.kinds) == "=="
 
     @cached_property
-    def strict(self) -> Array:
-        return np.array(self.kinds) == "<"
-
-    @cached_property
     def pairs(self) -> Array:
         """(pairs, 2): a subject, and a clause that it is in. Sorted by subject, with equalities first."""
         used = [set(names(_stated(tree))) for tree in self._trees]
@@ -60,6 +56,14 @@ class Rulebook(Record):
         clauses = self.pairs[:, 1]
         slopes = np.where(np.isfinite(slopes + strengths[:, clauses]), slopes, 0) / self.spreads[clauses]
         return np.ascontiguousarray(strengths), np.ascontiguousarray(slopes)
+
+    def breached(self, strengths: Array) -> Array:
+        """Which limits are broken on each row."""
+        return np.where(self._strict, strengths >= 0, strengths > 0) & ~self.equalities
+
+    @cached_property
+    def _strict(self) -> Array:
+        return np.array(self.kinds) == "<"
 
     @cached_property
     def _trees(self) -> list[Node]:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from offnominal.data.schema import Schema
 from offnominal.detectors.protocol import Settings
 from offnominal.equations import Node, Scope, call, names
+from offnominal.equations.tree import ONE
 from offnominal.errors import InputError
 from offnominal.records import Record
 
@@ -81,7 +82,7 @@ def _comparisons(tree: Node, tolerance: float | None) -> list[tuple[Kind, Node, 
     if tree.op == "and":
         return [found for side in tree.args for found in _comparisons(side, tolerance)]
     if tree.op not in ("==", "<=", "<"):
-        return [("<", call("-", 0.5, tree), call("*", 0, 0))]
+        return [("==", tree, ONE)]
     left, right = tree.args
     if tree.op == "==":
         if tolerance is None:

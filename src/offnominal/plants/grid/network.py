@@ -135,11 +135,11 @@ def read_network(buses: Path, branches: Path, opened: Sequence[str] = ()) -> Net
 
 
 def _columns(path: Path, *names: str) -> Array:
-    cells = read_cells(path)
+    cells = {column.name.lower().replace(" ", "_"): column for column in read_cells(path)}
     for name in names:
-        if name not in cells.columns or not cells[name].dtype.is_numeric() or cells.is_empty():
+        if name not in cells or cells[name].is_empty():
             raise InputError(f'{path} has no column of numbers called "{name}". It needs {", ".join(names)}.')
-    columns = cells.select(pl.col(names).cast(pl.Float64)).to_numpy().T
+    columns = np.array([cells[name].cast(pl.Float64, strict=False).to_numpy() for name in names])
     for column, row in np.argwhere(~np.isfinite(columns) | (columns < 0))[:1]:
         raise InputError(f"{path}, row {row + 1} of the table: {names[column]} must be a number, 0 or more.")
     return columns
