@@ -10,7 +10,7 @@ BROKEN = 25.0  # the squared z-score from which a rule is called broken
 _HALF_BROKEN = 9.0
 _STILL_BROKEN = 0.1  # the weight of a z-score of 3.4
 _COLLATERAL = 0.5  # a rule that the correction would break costs this much, as an attacker may have mended it
-_SHARPNESS = 4.0  # each rule more that a tag mends multiplies its odds by e to this power
+_MARGIN = 0.5  # a tag that mends this many rules fewer than the best gets no blame, however large the fault
 
 
 @kernel
@@ -51,10 +51,10 @@ def blame(
         for pair in range(len(pairs)):
             best[pairs[pair, 1]] = max(best[pairs[pair, 1]], mended[pairs[pair, 0]])
         for pair in range(len(pairs)):
-            odds[pairs[pair, 1]] += np.exp(_SHARPNESS * (mended[pairs[pair, 0]] - best[pairs[pair, 1]]))
+            odds[pairs[pair, 1]] += max(mended[pairs[pair, 0]] - best[pairs[pair, 1]] + _MARGIN, 0.0)
         for pair in range(len(pairs)):
             subject, clause = pairs[pair, 0], pairs[pair, 1]
-            chance = np.exp(_SHARPNESS * (mended[subject] - best[clause])) / odds[clause]
+            chance = max(mended[subject] - best[clause] + _MARGIN, 0.0) / odds[clause]
             parts[row, subject] += shares[row, clause] * chance
 
 
