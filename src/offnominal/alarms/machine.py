@@ -8,76 +8,104 @@ import numpy as np
 from offnominal.arrays import Array, kernel
 from offnominal.detectors.protocol import OBSERVED, Note
 from offnominal.fusion.ensemble import Judgement
+from offnominal.words import DAY
 
 CLEAR_ROWS = 2  # an alarm clears after this many rows under the limit
-GRACE_ROWS = 30  # and its event closes after this many, so that a fault that flickers is one event
+GRACE_ROWS = (
+    30  # its event closes once its subjects have been back for this many, so a fault that flickers is one event
+)
+BACK = 0.5  # subjects are back when their parts of the squared score add up to less
 SPREAD_ROWS = 60  # a subject that goes wrong this soon after an event last grew belongs to that event
+STANDING_ROWS = 1000  # a shift may be excused once its event has lasted a day and this many rows
+MOST_EXCUSED = 16.0  # its parts are then divided by up to this, so a score of 4 or more stays in alarm
+_LEFT = 0.25  # what excused subjects may still add to the squared score, all together
 MOST_OPEN = 8
 MOST_NOTES, MOST_KEYS = 20, 10_000  # for each event
 
 # The columns of `slots`, which has a row for each event that can be open.
-OPEN, START, LAST, PEAK_TIME, _QUIET, _STEADY, _LEAD = range(7)
-# The last axis of `suspects` (slots, subjects, 8). The rest is from the row where the subject's part was largest.
-BLAME, _LARGEST, SYMPTOM, SOURCE, BAND = range(5)
+OPEN, START, LAST, PEAK_TIME, _QUIET, _BACK, _STEADY, _LEAD, _ROWS, _SINCE = range(10)
+# The last axis of `suspects` (slots, subjects, 9). SOURCE and BAND are from the row where the part was largest.
+BLAME, _LARGEST, SYMPTOM, _VOTES, SOURCE, BAND = range(6)
+# The rows of `claims`: the event that answers for a subject's part, and the one that answers for what is excused.
+_OWNER, _HOLDER = range(2)
+# The rows of `shifts`: a subject's part of late, and the most that its part may be divided by.
+_RECENT, _EXCUSE = range(2)
 
 
 @kernel
-def _slot_for_newcomers(slots: Array, suspects: Array, peaks: Array, now: int) -> int:
-    youngest, unused = -1, -1
+def _excuse(parts: Array, claims: Array, shifts: Array, rate: float, owned: Array, held: Array) -> float:
+    """Take what is excused out of one row's parts and share both out by event. Returns the share that is left."""
+    whole, left, allowance = 0.0, 0.0, _LEFT / len(parts)
+    for slot in range(len(owned)):
+        owned[slot] = held[slot] = 0
+    for subject in range(len(parts)):
+        part = parts[subject]
+        shifts[_RECENT, subject] += rate * (min(part, MOST_EXCUSED) - shifts[_RECENT, subject])
+        parts[subject] = part / max(min(shifts[_EXCUSE, subject], shifts[_RECENT, subject] / allowance), 1.0)
+        owned[claims[_OWNER, subject]] += parts[subject]
+        held[claims[_HOLDER, subject]] += part - parts[subject]
+        whole, left = whole + part, left + parts[subject]
+    return left / whole if left < whole else 1.0
+
+
+@kernel
+def _answering(parts: Array, owned: Array, now: int, slots: Array, suspects: Array, peaks: Array, owners: Array) -> int:
+    """The event that answers for a row above the limit: a new one if subjects that none owns pass it by themselves."""
+    main, youngest, unused = -1, -1, -1
     for slot in range(len(slots) - 1, -1, -1):
         if not slots[slot, OPEN]:
             unused = slot
-        elif youngest < 0 or slots[slot, _STEADY] < slots[youngest, _STEADY]:
+            continue
+        if owned[slot] > 0 and (main < 0 or owned[slot] > owned[main]):
+            main = slot
+        if youngest < 0 or slots[slot, _STEADY] < slots[youngest, _STEADY]:
             youngest = slot
-    if unused < 0 or (youngest >= 0 and slots[youngest, _STEADY] < SPREAD_ROWS):
-        return youngest
-    slots[unused], suspects[unused], peaks[unused] = 0, 0.0, 0.0
-    slots[unused, OPEN], slots[unused, START] = 1, now
-    return unused
+    if main >= 0 and owned[-1] <= 1:
+        return main
+    main = youngest
+    if unused >= 0 and (youngest < 0 or slots[youngest, _STEADY] >= SPREAD_ROWS):
+        main = unused
+        slots[main], suspects[main], peaks[main] = 0, 0.0, 0.0
+        slots[main, OPEN], slots[main, START], slots[main, _SINCE] = 1, now, now
+    slots[main, _STEADY], largest = 0, 0.0
+    for subject in range(len(owners)):
+        largest = max(largest, parts[subject] if owners[subject] < 0 else 0.0)
+    for subject in range(len(owners)):
+        if owners[subject] < 0 and parts[subject] >= largest / 10:
+            owners[subject] = main
+            owned[main], owned[-1] = owned[main] + parts[subject], owned[-1] - parts[subject]
+    return main
+
+
+@kernel
+def _blame(suspect: Array, part: float, symptom: int, source: int, band: Array) -> None:
+    suspect[BLAME] += part
+    suspect[_VOTES] += part if symptom == suspect[SYMPTOM] else -part  # finds the symptom with most of the blame
+    if suspect[_VOTES] < 0:
+        suspect[SYMPTOM], suspect[_VOTES] = symptom, -suspect[_VOTES]
+    if part > suspect[_LARGEST] * (1 + 1e-6):
+        suspect[_LARGEST], suspect[SOURCE] = part, source
+        for edge in range(4):
+            suspect[BAND + edge] = band[edge]
 
 
 @kernel
 def _run(
-    time: Array,
-    score: Array,
-    parts: Array,
-    bands: Array,
-    symptoms: Array,
-    sources: Array,
-    at: int,
-    stop: int,
-    slots: Array,
-    suspects: Array,
-    peaks: Array,
-    owners: Array,
-    alarm: Array,
+    time: Array, judged: tuple[Array, ...], at: int, stop: int, state: tuple[Array, ...], alarm: Array
 ) -> tuple[int, int]:
     """Take rows until `stop`, or until one closes an event. Returns the next row and how many slots are in use."""
-    in_use = 0
+    score, parts, bands, symptoms, sources = judged
+    slots, suspects, peaks, claims, shifts = state
+    owners, in_use = claims[_OWNER], 0
     for slot in range(len(slots)):
         in_use += slots[slot, OPEN]
+    owned, held = np.empty(len(slots) + 1), np.empty(len(slots) + 1)  # the last place is for what no event claims
     for row in range(at, stop):
-        above = score[row] > 1
         alarm[row] = False
-        if not above and not in_use:
+        if not (score[row] > 1 or in_use):
             continue
-        owned, main = np.zeros(len(slots) + 1), -1  # the last place is for subjects that no event owns
-        if above:
-            largest = 0.0
-            for subject, owner in enumerate(owners):
-                owned[owner] += parts[row, subject]
-                largest = max(largest, parts[row, subject] if owner < 0 else 0.0)
-            if owned[-1] > 1 or not in_use:
-                main = _slot_for_newcomers(slots, suspects, peaks, time[row])
-                slots[main, _STEADY] = 0
-                for subject, owner in enumerate(owners):
-                    if owner < 0 and parts[row, subject] >= largest / 10:
-                        owners[subject] = main
-                owned[main] += owned[-1]
-            else:
-                for slot in range(len(slots)):
-                    if slots[slot, OPEN] and (main < 0 or owned[slot] > owned[main]):
-                        main = slot
+        score[row] *= np.sqrt(_excuse(parts[row], claims, shifts, 4 / STANDING_ROWS, owned, held))
+        main = _answering(parts[row], owned, time[row], slots, suspects, peaks, owners) if score[row] > 1 else -1
         in_use, closing = 0, False
         for slot in range(len(slots)):
             event = slots[slot]
@@ -85,27 +113,44 @@ def _run(
                 continue
             in_use += 1
             event[_STEADY] += 1
-            if slot == main or owned[slot] > 1:
-                event[_QUIET] = 0
-                strength = score[row] * np.sqrt(owned[slot] / max(parts[row].sum(), 1e-300))
-                if max(strength, 1.0) > peaks[slot]:
-                    peaks[slot], event[PEAK_TIME] = max(strength, 1.0), time[row]
-                for subject, owner in enumerate(owners):
-                    if owner == slot or (owner < 0 and slot == main):
-                        part, suspect = parts[row, subject], suspects[slot, subject]
-                        suspect[BLAME] += part
+            event[_ROWS] += 1
+            blind = np.isnan(score[row] + bands[row, event[_LEAD], OBSERVED])  # missing data never clears an alarm
+            if slot == main or (main >= 0 and owned[slot] > 1):
+                event[_QUIET] = event[_BACK] = 0
+                mine = owned[slot] + (owned[-1] if slot == main else 0.0)
+                strength = max(score[row] * np.sqrt(mine / max(owned.sum(), 1e-300)), 1.0)
+                if strength > peaks[slot]:
+                    peaks[slot], event[PEAK_TIME] = strength, time[row]
+                for subject in range(len(owners)):
+                    if owners[subject] == slot or (owners[subject] < 0 and slot == main):
+                        suspect = suspects[slot, subject]
+                        _blame(
+                            suspect,
+                            parts[row, subject],
+                            symptoms[row, subject],
+                            sources[row, subject],
+                            bands[row, subject],
+                        )
                         if suspect[BLAME] > suspects[slot, event[_LEAD], BLAME]:
                             event[_LEAD] = subject
-                        if part > suspect[_LARGEST] * (1 + 1e-6):
-                            suspect[_LARGEST] = part
-                            suspect[SYMPTOM], suspect[SOURCE] = symptoms[row, subject], sources[row, subject]
-                            for edge in range(4):
-                                suspect[BAND + edge] = bands[row, subject, edge]
-            elif event[_QUIET] >= CLEAR_ROWS or not np.isnan(score[row] + bands[row, event[_LEAD], OBSERVED]):
-                event[_QUIET] += 1  # missing data never clears an alarm
-            if event[_QUIET] < CLEAR_ROWS:
-                alarm[row], event[LAST] = True, time[row]
-            closing |= event[_QUIET] >= GRACE_ROWS
+            elif not blind or (event[_QUIET] >= CLEAR_ROWS and event[_BACK]):
+                event[_QUIET] += 1
+                event[_BACK] = 0 if owned[slot] + held[slot] > BACK else event[_BACK] + 1
+            alarm[row] |= event[_QUIET] < CLEAR_ROWS
+            if event[_QUIET] < CLEAR_ROWS or held[slot] > BACK:
+                event[LAST] = time[row]
+            if event[_ROWS] >= STANDING_ROWS and time[row] - event[_SINCE] > DAY:
+                event[_ROWS], event[_SINCE] = 0, time[row]
+                for subject in range(len(owners)):
+                    if owners[subject] == slot or owners[subject] < 0:
+                        shifts[_EXCUSE, subject] = min(2 * shifts[_RECENT, subject] * len(owners) / _LEFT, MOST_EXCUSED)
+                        if owners[subject] == slot or claims[_HOLDER, subject] < 0:
+                            claims[_HOLDER, subject] = slot
+            if event[_QUIET] == GRACE_ROWS:  # what its excused subjects do from now on is another matter
+                for subject in range(len(owners)):
+                    if owners[subject] == claims[_HOLDER, subject] == slot:
+                        owners[subject] = -1
+            closing |= event[_BACK] >= GRACE_ROWS
         if closing:
             return row + 1, -in_use
     return stop, in_use
@@ -116,14 +161,15 @@ class AlarmMachine:
 
     def __init__(self, subjects: tuple[str, ...], state: dict[str, Any] | None = None) -> None:
         self.state = state or {
-            "slots": np.zeros((MOST_OPEN, _LEAD + 1), np.int64),
+            "slots": np.zeros((MOST_OPEN, _SINCE + 1), np.int64),
             "suspects": np.zeros((MOST_OPEN, len(subjects), BAND + 4)),
             "peaks": np.zeros(MOST_OPEN),
-            "owners": np.full(len(subjects), -1),
+            "claims": np.full((2, len(subjects)), -1),
+            "shifts": np.ones((2, len(subjects))),
             "words": [_no_words() for _ in range(MOST_OPEN)],
         }
         self._places = {subject: place for place, subject in enumerate(subjects)}
-        self._arrays = self.state["slots"], self.state["suspects"], self.state["peaks"], self.state["owners"]
+        self._arrays = tuple(self.state[name] for name in ("slots", "suspects", "peaks", "claims", "shifts"))
         self.busy = bool(self.open_slots())
 
     def open_slots(self) -> list[int]:
@@ -135,18 +181,7 @@ class AlarmMachine:
         for note in [*judged.notes, None]:
             stop = len(time) if note is None else note.row + 1
             while at < stop:
-                at, in_use = _run(
-                    time,
-                    judged.score,
-                    judged.parts,
-                    judged.bands,
-                    judged.symptoms,
-                    judged.sources,
-                    at,
-                    stop,
-                    *self._arrays,
-                    alarm,
-                )
+                at, in_use = _run(time, judged[:5], at, stop, self._arrays, alarm)
                 self.busy = in_use != 0
                 if in_use < 0:
                     yield from self._close(GRACE_ROWS)
@@ -158,16 +193,17 @@ class AlarmMachine:
         return self._close(0)
 
     def _close(self, quiet_rows: int) -> Iterator[int]:
-        slots, owners = self.state["slots"], self.state["owners"]
+        slots, _, _, claims, shifts = self._arrays
         for slot in self.open_slots():
-            if slots[slot, _QUIET] >= quiet_rows:
+            if slots[slot, _BACK] >= quiet_rows:
                 yield slot
-                slots[slot, OPEN], owners[owners == slot], self.state["words"][slot] = 0, -1, _no_words()
+                shifts[_EXCUSE, claims[_HOLDER] == slot] = 1
+                slots[slot, OPEN], claims[claims == slot], self.state["words"][slot] = 0, -1, _no_words()
         self.busy = bool(self.open_slots())
 
     def _attach(self, note: Note) -> None:
         slots = self.state["slots"]
-        slot = self.state["owners"][self._places[note.subject]] if note.subject in self._places else -1
+        slot = self.state["claims"][_OWNER, self._places[note.subject]] if note.subject in self._places else -1
         if slot < 0:
             slot = max(self.open_slots(), key=lambda slot: (slots[slot, LAST], slots[slot, START]))
         words = self.state["words"][slot]

@@ -1,15 +1,23 @@
-"""Three linear predictions of each tag, and how unusual the size of their errors is."""
+"""The learned detector: groups of related tags, whose evidence adds up."""
+
+from functools import cached_property
 
 import numpy as np
 
-from offnominal.arrays import Array
 from offnominal.data.block import Block
-from offnominal.detectors.learned import kernels
+from offnominal.data.clock import Clock
+from offnominal.detectors.learned.fitting import fit_group
+from offnominal.detectors.learned.group import Group
+from offnominal.detectors.learned.partition import partition
 from offnominal.detectors.protocol import Detector, Evidence, Fitted, Settings, State
 from offnominal.detectors.training import Training
 from offnominal.errors import InputError
+from offnominal.progress import track
 
-RIDGE, FINEST, BAND = 0.01, 0.01, 4.0
+_FLOOR = 1.0
+_CEILING = 5.0
+_SHORT = 20.0
+_CQ = 0.95
 
 
 class LearnedSettings(Settings):
@@ -19,96 +27,46 @@ class LearnedSettings(Settings):
 class Learned(Detector):
     settings_type = LearnedSettings
 
-    columns: Array  # of a block: the subjects, then the context tags
-    centre: Array
-    unit: Array
-    weights: Array
-    usual: Array
-    spread: Array
-    scales: Array
-    crowd: float  # the sum over all tags that counts as much as 1 in a single tag
+    groups: tuple[Group, ...]
+    zone: str | None
 
     @classmethod
     def fit(cls, settings: LearnedSettings, training: Training) -> Fitted:
         schema = training.schema
         watched = [column for column in schema.select(settings.tags) if not schema.tags[column].context]
         if not watched:
-            raise InputError("The learned detector has only context tags. Give it a tag to watch.")
-        columns = np.array(watched + [column for column, tag in enumerate(schema.tags) if tag.context])
-        values = np.ma.masked_invalid(training.rows.values[:, columns])
-        centre, deviation = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
-        unit = np.where(deviation > 0, deviation, np.where(centre != 0, np.abs(centre), 1) / 100)
-        z = ((values - centre) / unit).filled(np.nan).astype(np.float32, order="C")
-        grams = np.array([sum(_gram(z[a:b]) for a, b in training.only(fold).spans) for fold in training.folds])
-        errors = np.full((len(z), 3 * len(columns)), np.nan, np.float32)
-        for fold, gram in zip(training.folds, grams):
-            weights = _regress(grams.sum(axis=0) - gram)
-            for first, stop in training.only(fold).spans:
-                kernels.residuals(z[first:stop], weights, _before(len(columns)), errors[first:stop])
-        known = np.ma.masked_invalid(errors)
-        usual = np.abs(known).mean(axis=0).filled(0).astype(float)
-        spread = np.maximum(np.sqrt((known**2).mean(axis=0).filled(0)), FINEST).astype(float)
-        levels = np.zeros((len(z), 2, len(usual)))
-        for first, stop in training.spans:
-            kernels.smooth(errors[first:stop], usual, spread, np.zeros(levels.shape[1:]), levels[first:stop])
-        scales = np.maximum(np.sqrt((levels**2).mean(axis=0)), FINEST)
-        squares = ((levels / scales) ** 2).reshape(len(z), 6, -1)[:, :, : len(watched)]
-        energy, peak = squares.mean(axis=1).sum(axis=1), squares.max(axis=(1, 2))
-        crowd = max(np.quantile(energy, 0.95), 1) / max(np.quantile(peak, 0.99), 9)
+            raise InputError("its tags are all context. Give it one to watch.")
+        context = [column for column, tag in enumerate(schema.tags) if tag.context]
+        wall, members = Clock(schema.zone).wall(training.rows.time), partition(training.rows.values, watched)
+        fits = [
+            fit_group(training, wall, np.array(own + context), len(own), len(own) / len(watched))
+            for own in track(members, "Learning")
+        ]
+        raw = np.sum([own for _, own, _ in fits], axis=0)
+        ceiling = _CEILING * max(np.nanquantile(raw, _CQ), _FLOOR) * (1 + _SHORT / len(raw) ** 0.5) ** 2
+        dirty = np.any([own for _, _, own in fits], axis=0)
+        raw[dirty] = np.fmax(raw[dirty], 2 * ceiling)
         detector = cls(
-            subjects=tuple(schema.names[column] for column in watched),
-            columns=columns,
-            centre=centre,
-            unit=unit,
-            weights=_regress(grams.sum(axis=0)),
-            usual=usual,
-            spread=spread,
-            scales=scales,
-            crowd=crowd,
+            subjects=tuple(schema.names[column] for own in members for column in own),
+            groups=tuple(group.but(blend=np.r_[group.blend[:3], ceiling].astype(np.float32)) for group, _, _ in fits),
+            zone=schema.zone,
         )
-        return Fitted(detector, np.maximum(energy / crowd, peak))
+        return Fitted(detector, raw, floor=_FLOOR, ceiling=ceiling)
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock(self.zone)
+
+    @cached_property
+    def _layout(self) -> list[tuple[Group, str, str, int]]:
+        """Each group with the names of its state and the place of its first subject."""
+        firsts = np.cumsum([0] + [group.subjects for group in self.groups]).tolist()
+        return [(group, f"memory {first}", f"level {first}", first) for group, first in zip(self.groups, firsts)]
 
     def start(self) -> State:
-        return {"recent": _before(len(self.columns)), "level": np.zeros(self.scales.shape)}
+        return {name: array for group, *names, _ in self._layout for name, array in zip(names, group.start())}
 
     def step(self, state: State, block: Block, evidence: Evidence) -> None:
-        rows, tags, watched = len(block.time), len(self.columns), len(self.subjects)
-        values = block.values[:, self.columns]
-        z = np.clip((values - self.centre) / self.unit, -1e4, 1e4).astype(np.float32, order="C")
-        errors, levels = np.empty((rows, 3 * tags), np.float32), np.empty((rows, *self.scales.shape))
-        kernels.residuals(z, self.weights, state["recent"], errors)
-        kernels.smooth(errors, self.usual, self.spread, state["level"], levels)
-        squares = ((levels / self.scales) ** 2).reshape(rows, 6, tags)[:, :, :watched]
-        energy, peaks = squares.mean(axis=1), squares.max(axis=1)
-        raw = np.maximum(energy.sum(axis=1) / self.crowd, peaks.max(axis=1))
-        evidence.parts[:] = energy * (raw / np.maximum(energy.sum(axis=1), 1e-300))[:, None]
-        evidence.raw[:] = np.where(np.isnan(values[:, :watched]).all(axis=1), np.nan, raw)
-        expected = (values - errors[:, 2 * tags :] * self.unit)[:, :watched]
-        reach = (BAND * self.spread[2 * tags :] * self.unit)[:watched]
-        evidence.bands[:] = np.stack([values[:, :watched], expected, expected - reach, expected + reach], axis=-1)
-
-
-def _before(tags: int) -> Array:
-    return np.r_[np.full(3 * tags, np.nan), 1].astype(np.float32)
-
-
-def _gram(z: Array) -> Array:
-    padded = np.nan_to_num(np.concatenate([z[:1], z[:1], z]))
-    inputs = np.hstack([padded[2:], padded[1:-1], padded[:-2], np.ones((len(z), 1), np.float32)])
-    return (inputs.T @ inputs).astype(float)
-
-
-def _regress(gram: Array) -> Array:
-    """Rows of weights that give each tag's error: from its own past, all tags' past, and the other tags now."""
-    one = len(gram) - 1
-    tags = one // 3
-    moments = gram / gram[one, one] + np.diag(np.r_[np.full(one, RIDGE), 0])
-    weights = np.zeros((3, tags, one + 1))
-    own = np.c_[np.arange(one).reshape(3, tags).T, np.full(tags, one)]
-    precision = np.linalg.inv(moments[own[:, :, None], own[:, None, :]])
-    weights[0, own[:, :1], own] = precision[:, 0] / precision[:, 0, :1]
-    weights[1] = np.c_[np.eye(tags), -np.linalg.solve(moments[tags:, tags:], moments[tags:, :tags]).T]
-    now = np.r_[:tags, one]
-    precision = np.linalg.inv(moments[np.ix_(now, now)])
-    weights[2][:, now] = (precision / np.diag(precision)[:, None])[:tags]
-    return weights.reshape(one, -1).astype(np.float32)
+        wall = self._clock.wall(block.time)
+        for group, memory, level, first in self._layout:
+            group.step(state[memory], state[level], block, wall, first, evidence)

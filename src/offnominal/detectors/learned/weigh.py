@@ -1,0 +1,117 @@
+"""From errors to evidence: running means of their size and sign, each scaled by what held-out training showed."""
+
+import numpy as np
+
+from offnominal.arrays import Array, vector_kernel
+from offnominal.detectors.learned.habits import IS_STATE
+from offnominal.detectors.learned.sheet import (
+    ERROR,
+    LEADER,
+    OTHERS,
+    OUTSIDE,
+    OVERDUE,
+    OWN,
+    PART,
+    PAST,
+    TOTAL,
+    TRUST,
+    WORST,
+)
+from offnominal.detectors.protocol import EXPECTED, HIGH, LOW, OBSERVED, Symptom
+
+SIZE, BIAS, CALM = range(3)  # a channel asks if errors are larger than usual, lean to one side, or are smaller
+CHANNELS = np.array([  # predictor, question, window in rows
+    (OWN, SIZE, 4), (OWN, SIZE, 16), (OWN, CALM, 64),
+    (PAST, SIZE, 4), (PAST, SIZE, 16),
+    (OTHERS, SIZE, 4), (OTHERS, SIZE, 16), (OTHERS, BIAS, 4), (OTHERS, BIAS, 64),
+])  # fmt: skip
+_SIZE_OF_OWN, _SIZE_OF_OTHERS, _QUICK_BIAS, _SLOW_BIAS, _NOISE = 1, 5, 7, 8, -1
+USUAL, RELEASE, UP, DOWN = range(4)  # the first axis of a gauge, which is (4, channels, tags)
+
+F = np.float32
+_TINY = 1e-12  # keeps slow denormal numbers out of the means
+_MOST_OVERDUE = 1.15  # a standstill's evidence stops growing here
+_BAND = 3.5  # spreads
+_WELL_KNOWN = 0.7  # standard units: with less error than this, the other tags can tell that a sensor lies
+
+
+@vector_kernel
+def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) -> None:
+    """Fill in the sheet from TOTAL on. `level` is the channels' state, and `trace` takes it if it has rows."""
+    rows, _, tags = sheet.shape
+    total, worst, leader = np.empty(tags, np.float32), np.empty(tags, np.float32), np.empty(tags, np.float32)
+    crowd, ordinary, alone, certain = blend[0], blend[1], blend[2], blend[3]
+    for row in range(rows):
+        for tag in range(tags):
+            total[tag] = worst[tag] = leader[tag] = 0
+        for c in range(len(CHANNELS)):
+            predictor, signed, rate = CHANNELS[c, 0], CHANNELS[c, 1] == BIAS, F(1 / CHANNELS[c, 2])
+            for tag in range(tags):
+                error, before, usual = sheet[row, ERROR + predictor, tag], level[c, tag], gauge[USUAL, c, tag]
+                excess = (error if signed else abs(error) - usual) * sheet[row, TRUST + predictor, tag]
+                # A mean may not stand far above the present, so that evidence ends when its fault does.
+                bound = gauge[RELEASE, c, tag] + abs(excess)
+                mean = min(max(before + rate * (excess + F(_TINY) - before), -bound), bound)
+                level[c, tag] = before if np.isnan(error) else mean
+            for tag in range(tags if c == _SLOW_BIAS else 0):
+                bound = gauge[RELEASE, c, tag] / F(3) + abs(level[_QUICK_BIAS, tag])
+                level[c, tag] = min(max(level[c, tag], -bound), bound)
+            for tag in range(tags):
+                square = max(level[c, tag] * gauge[UP, c, tag], -level[c, tag] * gauge[DOWN, c, tag]) ** 2
+                most, led = worst[tag], leader[tag]
+                total[tag] += square
+                worst[tag], leader[tag] = max(most, square), F(c) if square > most else led
+            for tag in range(tags if len(trace) else 0):
+                trace[row, c, tag] = level[c, tag]
+        for tag in range(tags):  # errors that are large, new on each row and lean to neither side are noise
+            size = level[_SIZE_OF_OTHERS, tag] + gauge[USUAL, _SIZE_OF_OTHERS, tag]
+            lasting, sudden = level[_SIZE_OF_OWN, tag], level[_SIZE_OF_OWN - 1, tag]
+            large = (lasting * gauge[UP, _SIZE_OF_OWN, tag] > 4) & (sudden < F(2) * lasting) & (size > lasting)
+            sheet[row, LEADER, tag] = (
+                F(_NOISE) if large & (abs(level[_QUICK_BIAS, tag]) < F(0.7) * size) else leader[tag]
+            )
+        for tag in range(tags):
+            sheet[row, TOTAL, tag], sheet[row, WORST, tag] = total[tag], worst[tag]
+        for tag in range(tags):  # many tags a little off count, and so does one that is far off
+            part = crowd * total[tag] + alone * max(worst[tag] - ordinary, F(0))
+            sheet[row, PART, tag] = max(part, certain * min(abs(sheet[row, OVERDUE, tag]), F(_MOST_OVERDUE)) ** 8)
+
+
+@vector_kernel
+def tell(
+    values: Array, sheet: Array, model: tuple[Array, ...], first: int, subjects: int, evidence: tuple[Array, ...]
+) -> None:
+    """Write the evidence of a group's subjects, from place `first` on, with their bands in plant units."""
+    columns, scaling, habits, spread = model
+    raw, parts, bands, symptoms = evidence
+    for row in range(len(values)):
+        total, judged = 0.0, False
+        for tag in range(subjects):
+            place, observed = np.uint64(first + tag), values[row, np.uint64(columns[tag])]
+            part = 0.0 if np.isnan(observed) else sheet[row, PART, tag]
+            judged |= not np.isnan(observed)
+            total += part
+            predictor, symptom = OTHERS, Symptom.DEVIATING.value
+            if part > 1:
+                leader, overdue, state = int(sheet[row, LEADER, tag]), sheet[row, OVERDUE, tag], habits[IS_STATE, tag]
+                if abs(overdue) > 0.8:
+                    symptom = Symptom.FROZEN.value if overdue > 0 else Symptom.UNSEEN.value
+                elif leader == _NOISE:
+                    symptom = Symptom.DEVIATING.value if state else Symptom.NOISY.value
+                elif CHANNELS[leader, 1] == CALM:
+                    symptom = Symptom.QUIET.value
+                else:
+                    predictor = CHANNELS[leader, 0]
+                    if spread[OTHERS, tag] < _WELL_KNOWN and abs(sheet[row, ERROR + OTHERS, tag]) > 0:
+                        symptom = Symptom.FLIPPED.value if state else Symptom.LYING.value
+            elif sheet[row, OUTSIDE, tag] > 0.05 and not habits[IS_STATE, tag]:
+                symptom = Symptom.EXTRAPOLATING.value
+            expected = scaling[0, tag] + scaling[1, tag] * sheet[row, predictor, tag]
+            reach = _BAND * scaling[1, tag] * (spread[predictor, tag] / np.sqrt(sheet[row, TRUST + predictor, tag]))
+            parts[row, place], symptoms[row, place] = part, symptom
+            bands[row, place, OBSERVED], bands[row, place, EXPECTED] = observed, expected
+            bands[row, place, LOW], bands[row, place, HIGH] = expected - reach, expected + reach
+        if first == 0 or np.isnan(raw[row]):
+            raw[row] = total if judged else np.nan
+        else:
+            raw[row] += total
