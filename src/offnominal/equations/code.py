@@ -5,14 +5,16 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
 from offnominal.equations.operations import OPERATIONS
 from offnominal.equations.tree import Node, fold
 
-_PREAMBLE = """import numpy as np
+_NO_FILE = "<equations>"
+_PREAMBLE = """import numba
+import numpy as np
 from offnominal.arrays import kernel
 
 @kernel
@@ -44,12 +46,12 @@ def statements(trees: Sequence[Node], places: Mapping[str, str], prefix: str = "
     return [f"{variable} = {code}" for code, variable in variables.items()], results
 
 
-@lru_cache(maxsize=256)
+@cache
 def compiled(source: str) -> ModuleType:
-    """A module from generated source, which may use `np`, `where` and `@kernel`."""
+    """A module from generated source, which may use `np`, `numba`, `where`, `@kernel` and the flag `CACHED`."""
     source = _PREAMBLE + source
     module = ModuleType("offnominal_" + hashlib.sha256(source.encode()).hexdigest()[:32])
-    file = "<equations>"
+    file = _NO_FILE
     # numba caches only functions that have a file. What runs is the text in hand, never what the file holds.
     with suppress(OSError, RuntimeError):  # no home, or a read-only one: compile in each process
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offnominal"
@@ -59,5 +61,6 @@ def compiled(source: str) -> ModuleType:
             stream.write(source)
         file = str(path)
     sys.modules[module.__name__] = module  # numba finds a cached function's globals by its module's name
+    vars(module)["CACHED"] = file != _NO_FILE and os.access(file, os.W_OK)
     exec(compile(source, file, "exec"), module.__dict__)
     return module

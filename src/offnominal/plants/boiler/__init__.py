@@ -15,6 +15,36 @@ __all__ = ["ATTACK_SECONDS", "CONFIG", "NOISE", "TAGS", "Fault", "attacks", "lab
 CONFIG = """\
 [detectors.plant]
 kind = "learned"
+
+[detectors.circuit]
+kind = "kalman"
+hold = "5min"  # how long a level that a leak has lowered stays in alarm, once the leak has stopped
+
+[detectors.circuit.parameters]  # rough starting values; fit estimates them, and the noise
+supply = 1
+head = 3  # of the pump, in bar
+inlet = 1
+outlet = 0.01
+stiffness = 0.001
+rise = 0.02
+
+[detectors.circuit.definitions]  # flows, as the root of a meter's reading
+inflow = "inlet * LCV01Z * sqrt(pressure)"
+outflow = "outlet * FCV03Z * sqrt(2000 + level)"
+
+[detectors.circuit.derivatives]  # per second
+pressure = "stiffness * (supply * PCV01Z * sqrt(head + surge - pressure) - inflow)"
+surge = "-surge / 20"  # the pump's head wanders
+level = "rise * (inflow - outflow)"
+
+[detectors.circuit.measurements]
+PIT01 = "pressure"
+LIT01 = "level"
+FT01 = "inflow^2"
+FT03 = "outflow^2"
+
+[fusion]
+tree = "max(plant, circuit)"
 """
 
 
