@@ -1,9 +1,10 @@
-"""Accuracy of the `kalman` detector on simulated plants:  python -m benchmarks.kalman attacks|sensors|dynamax [SEEDS]"""
+"""Accuracy of `kalman` on simulated plants:  python -m benchmarks.kalman attacks|sensors|dynamax [SEEDS]"""
 
 import sys
 import tomllib
 from collections import Counter
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -35,23 +36,30 @@ def attacks(seeds):
         false["healthy"] += len(fused.detect(boiler.simulate(86_400, 3 * seed + 2)).events)
     print("| Attack | learned | kalman | fused |\n|---|--:|--:|--:|")
     for what in (fault.what for fault in faults):
-        print(f"| {what} | {caught[what, 'plant']} | {caught[what, 'circuit']} | {caught[what, 'fused']} |")
+        print(f"| {what} | {caught[what, 'plant']} | {caught[what, 'tank']} | {caught[what, 'fused']} |")
     print(f"False events: {false['attacked']} in {seeds} attacked runs, {false['healthy']} in {seeds} healthy days")
 
 
 def sensors(seeds):
     """Three noise deviations on one sensor for 40 minutes: at once, or reached in 10 minutes."""
-    circuit = tomllib.loads(boiler.CONFIG)["detectors"]["circuit"] | {"hold": "1h"}
-    print("| Equations | Sensor | Fault | Caught | Blamed | Median delay | Held | Cleared |\n|---|---|---|" + "--:|" * 5)
+    circuit = tomllib.loads(Path("examples/boiler/circuit.toml").read_text())["detectors"]["circuit"]
+    print(
+        "| Equations | Sensor | Fault | Caught | Blamed | Median delay | Held | Cleared |\n|---|---|---|" + "--:|" * 5
+    )
     for name, table in (("tank", TANK), ("circuit", circuit)):
         model = fit(boiler.simulate(86_400, 1000), table)
         for tag in table["measurements"]:
             size = 3 * boiler.NOISE[tag]
             for kind, rise in (("bias", 1), ("ramp", 600)):
-                faults = [Fault("", 1200, rise, tag, size, (), "ramp"), Fault("", 1200 + rise, 2400 - rise, tag, size, ())]
+                faults = [
+                    Fault("", 1200, rise, tag, size, (), "ramp"),
+                    Fault("", 1200 + rise, 2400 - rise, tag, size, ()),
+                ]
                 rows = [_outcome(model.detect(boiler.simulate(5400, seed, faults)), tag) for seed in range(seeds)]
                 delay, blamed, held, cleared = np.transpose([row for row in rows if row] or [[np.nan] * 4])
-                figures = f"{np.isfinite(delay).sum()} | {blamed.sum():g} | {np.median(delay):.0f} s | {held.mean():.0%}"
+                figures = (
+                    f"{np.isfinite(delay).sum()} | {blamed.sum():g} | {np.median(delay):.0f} s | {held.mean():.0%}"
+                )
                 print(f"| {name} | {tag} | {kind} | {figures} | {cleared.sum():g} |")
 
 

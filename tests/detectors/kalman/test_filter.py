@@ -72,7 +72,7 @@ def test_normalised_innovations_follow_chi_square(kind):
     assert stats.kstest((got.innovations**2 / got.variances).sum(axis=1), "chi2", (2,)).pvalue > 0.05
 
 
-@pytest.mark.parametrize(("kind", "last"), [("ekf", EKF), ("ukf", UKF)])
+@pytest.mark.parametrize(("kind", "last"), [("ekf", [-0.52040358, -1.61680611]), ("ukf", [-0.5205127, -1.61718761])])
 def test_a_nonlinear_model_agrees_with_dynamax(kind, last):
     """`python -m benchmarks.kalman dynamax` prints these values, and compares every row."""
     np.testing.assert_allclose(trace(PENDULUM | {"filter": kind}, pendulum(200), *PRIOR).means[-1], last, atol=1e-7)

@@ -53,6 +53,8 @@ class Kalman(Detector):
 
         unseen = {fold: detector(others[at], np.delete(loudness, at, 0)) for at, fold in enumerate(training.folds)}
         raw = held_out(training, unseen.__getitem__)
+        if (used := len(fit.likelihood.training)) < len(training):
+            said.append(f"The estimates rest on {used:,} of the {len(training):,} rows, taken from all over training.")
         if spikes:
             said.append(f"Isolated spikes were left out of the fit: {listing(spikes)}.")
         if settings.limit and (beyond := int((raw >= 1).sum())):

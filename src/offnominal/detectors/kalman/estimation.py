@@ -17,9 +17,11 @@ from offnominal.detectors.kalman.settings import KalmanSettings
 from offnominal.detectors.kalman.system import System
 from offnominal.detectors.training import Training
 from offnominal.errors import InputError
+from offnominal.progress import track
 from offnominal.words import SECOND
 
 _SAMPLES = (3_000, 24_000)  # rows
+_WORK = 4_000_000  # rows times unknowns times states squared; past this, even the last stage takes a sample
 _CANDIDATES, _CLIMBS = 60, 8
 
 
@@ -51,9 +53,10 @@ def estimate(system: System, settings: KalmanSettings, training: Training) -> Es
     whole = Likelihood(training, np.log(1e8 * survey.spread**2), int(np.ceil(longest * SECOND / system.step)))
     if sum(max(stop - first - whole.skip - filter.settle, 0) for first, stop in training.spans) < LEAST_READINGS:
         raise InputError("The stretches of training are too short for the filter and its delays. Give longer ones.")
-    stages = [sample(whole, filter, rows) for rows in _SAMPLES if 2 * rows < len(training)] + [whole]
+    whole = sample(whole, filter, max(_SAMPLES[-1], _WORK // (len(search.sizes) * len(system.states) ** 2)))
+    stages = [sample(whole, filter, rows) for rows in _SAMPLES if 2 * rows < len(whole.training)] + [whole]
     filter = _best_of_several_climbs(filter, guess, search, stages[0])
-    for likelihood in stages[1:] or stages:
+    for likelihood in track(stages[1:] or stages, "Fitting the equations"):
         filter, slope, converged = search.climb(likelihood, filter, 0.05 if likelihood is whole else 0.3)
         trace = likelihood.whole_trace(filter)
         filter = _with_experience(filter, trace)
@@ -94,7 +97,7 @@ def _best_of_several_climbs(
     candidates = np.unique(np.clip(first.parameters * factors, search.low[:count], search.high[:count]), axis=0)
     others = [values for values in candidates if (values != first.parameters).any()]
     others.sort(key=lambda values: np.log(_misfits(first.but(parameters=values), likelihood)).sum())
-    for values in others[:_CLIMBS]:
+    for values in track(others[:_CLIMBS], "Trying starting values"):
         with suppress(InputError):  # the equations have no value there
             cost, filter = climbed(guess(values))
             stuck = ((filter.parameters == values) & (search.low < search.high)[:count]).any()  # on a plateau

@@ -11,7 +11,6 @@ from offnominal.arrays import Array
 from offnominal.detectors.kalman.filter import Filter
 from offnominal.detectors.kalman.kernels.layout import Trace, plain
 from offnominal.detectors.training import Training
-from offnominal.progress import track
 
 _CHUNK = 8192
 
@@ -95,7 +94,7 @@ class Search:
     def climb(self, likelihood: Likelihood, filter: Filter, tolerance: float) -> tuple[Filter, Slope, bool]:
         """The best filter, the slope there, and whether the search came to rest."""
         cost, damping, gained = likelihood.cost(filter), 1e-6, np.inf
-        for turns_left in track(range(60, -1, -1), "Fitting the equations"):
+        for turns_left in range(60, -1, -1):
             values = unknowns(filter)
             nudges = np.where(self.sizes > 0, 1e-6 * np.maximum(abs(values), self.sizes / 100), 1e-4 * values)
             nudges *= np.where(values + nudges > self.high, -1, 1) * (self.low < self.high)

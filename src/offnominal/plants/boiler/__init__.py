@@ -16,35 +16,16 @@ CONFIG = """\
 [detectors.plant]
 kind = "learned"
 
-[detectors.circuit]
+[detectors.tank]
 kind = "kalman"
-hold = "5min"  # how long a level that a leak has lowered stays in alarm, once the leak has stopped
-
-[detectors.circuit.parameters]  # rough starting values; fit estimates them, and the noise
-supply = 1
-head = 3  # of the pump, in bar
-inlet = 1
-outlet = 0.01
-stiffness = 0.001
-rise = 0.02
-
-[detectors.circuit.definitions]  # flows, as the root of a meter's reading
-inflow = "inlet * LCV01Z * sqrt(pressure)"
-outflow = "outlet * FCV03Z * sqrt(2000 + level)"
-
-[detectors.circuit.derivatives]  # per second
-pressure = "stiffness * (supply * PCV01Z * sqrt(head + surge - pressure) - inflow)"
-surge = "-surge / 20"  # the pump's head wanders
-level = "rise * (inflow - outflow)"
-
-[detectors.circuit.measurements]
-PIT01 = "pressure"
-LIT01 = "level"
-FT01 = "inflow^2"
-FT03 = "outflow^2"
+filter = "ekf"
+parameters = { a = 0.02, b = 0.02 }  # starting values; fit estimates them, and the noise
+derivatives = { level = "a*sqrt(FT01) - b*sqrt(FT03)" }  # per second; other names are tags
+measurements = { LIT01 = "level" }
+hold = "3min"  # how long a level that a leak has lowered stays in alarm, once the leak has stopped
 
 [fusion]
-tree = "max(plant, circuit)"
+tree = "max(plant, tank)"
 """
 
 

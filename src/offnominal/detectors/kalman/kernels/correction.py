@@ -18,10 +18,23 @@ from offnominal.detectors.kalman.kernels.machine import add_row
 
 
 @helper
+def leads(plant: Plant, work: Work, j: int, i: int) -> bool:
+    """Whether sensor j is the best witness of state i on this row."""
+    best = work.slopes[j, i] != 0
+    for other in range(plant.m):
+        clearer = (
+            work.slopes[other, i] ** 2 * plant.sensors[j].noise
+            > 2 * work.slopes[j, i] ** 2 * plant.sensors[other].noise
+        )
+        best &= not clearer or isnan(work.readings[other])
+    return best
+
+
+@helper
 def loosen(plant: Plant, memory: Memory, work: Work, j: int, amount: float) -> None:
-    """Doubt the states that a sensor reads by this much of its units, so that its next reading moves them freely."""
+    """Doubt the states that a sensor leads by this much of its units, so that its next reading moves them freely."""
     for i in range(plant.n):
-        if work.slopes[j, i] != 0:
+        if leads(plant, work, j, i):
             memory.covariance[i, i] += (amount / work.slopes[j, i]) ** 2
             for scale in range(len(SCALES)):
                 memory.pulls[scale, i] = 0.0

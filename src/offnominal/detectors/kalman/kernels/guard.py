@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offnominal.arrays import Array
-from offnominal.detectors.kalman.kernels.correction import loosen
+from offnominal.detectors.kalman.kernels.correction import leads, loosen
 from offnominal.detectors.kalman.kernels.layout import (
     ACCEPTED,
     GRADUAL,
@@ -67,7 +67,7 @@ def _distrust(plant: Plant, memory: Memory, work: Work, j: int, scale: int) -> N
     watch = memory.watches[j]
     average = watch.averages[scale]
     for i in range(plant.n):
-        if work.slopes[j, i] != 0 and watch.mode != GRADUAL:
+        if leads(plant, work, j, i) and watch.mode != GRADUAL:
             memory.mean[i] -= memory.pulls[scale, i]
             memory.covariance[i, i] += memory.pulls[scale, i] ** 2
             for other in range(len(SCALES)):
@@ -78,7 +78,7 @@ def _distrust(plant: Plant, memory: Memory, work: Work, j: int, scale: int) -> N
         for other in range(plant.m):  # their averages hold this sensor's error too
             forget(memory.watches[other])
     if scale >= _SLOW or average * watch.offset > 0:
-        watch.mode = GRADUAL
+        watch.mode, watch.steady = GRADUAL, watch.steady if watch.mode == GRADUAL else 0
     watch.rows = 0
     forget(watch)
 
