@@ -122,8 +122,8 @@ def _typed(
     if not piece.long:
         tags = {}
         for key, column in zip(stretch.piece.tallies, columns):
-            text = isinstance(schema[names[key]], pl.String)
-            tags[names[key]] = as_states(column, piece.words.get(key)) if text else column
+            is_text = isinstance(schema[names[key]], pl.String)
+            tags[names[key]] = as_states(column, piece.words.get(key)) if is_text else column
         return pl.DataFrame([time + origin, *(tags[tag].alias(tag) for tag in schema if tag in tags)])
     keys, number, word = columns
     places = {tag: place for place, tag in enumerate(schema)}

@@ -24,19 +24,21 @@ def as_polars(source: Any) -> pl.DataFrame:
     index = frame.index
     levels = [index.get_level_values(level) for level in range(index.nlevels)]
     columns = [
-        _from_pandas(level.name or "time", level) for level in levels if level.name or level.dtype.kind not in "iu"
+        _from_pandas(str(level.name or "time"), level) for level in levels if level.name or level.dtype.kind not in "iu"
     ]
     columns = [column for column in columns if column.name not in frame.columns]
-    columns += [_from_pandas(name, column) for name, column in frame.items()]
+    names = [".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns.tolist()]
     try:
-        return pl.DataFrame(columns)
+        if len(frame) < 1000 and len(columns) == 1 and set(map(str, set(frame.dtypes))) == {"float64"} and len(set(names)) == len(names):
+            # For a few rows, one copy is far quicker than taking the columns one by one.
+            return pl.DataFrame(frame.to_numpy(), schema=names, orient="row").insert_column(0, columns[0])
+        return pl.DataFrame(columns + [_from_pandas(name, column) for name, (_, column) in zip(names, frame.items())])
     except pl.exceptions.DuplicateError as error:
         raise InputError(f"The frame has two columns of one name: {error}. Rename one.") from None
 
 
-def _from_pandas(label: Any, column: Any) -> pl.Series:
-    name = ".".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
-    if type(column.dtype).__module__.startswith("numpy") and column.dtype.kind in "fiub":
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    if type(column.dtype).__module__.startswith("numpy") and column.dtype.kind in "fiubM":
         return pl.Series(name, column.to_numpy())
     if getattr(column.dtype, "tz", None) and not hasattr(column.dtype.tz, "key"):  # a fixed offset
         column = getattr(column, "dt", column).tz_convert("UTC")

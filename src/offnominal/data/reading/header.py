@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").split())
 
 
+@lru_cache(maxsize=4096)
 def is_reading(cell: str) -> bool:
     return bool(vocabulary.NUMBER.fullmatch(cell)) or is_stamp(cell)
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
@@ -39,6 +40,7 @@ _SHAPES = [
     )
 ]
 TIME_OF_DAY = re.compile(rf"(?:[0-9]+:[0-9]{{2}}[-0-9:.,]*|[0-9]{{1,2}}\.[0-9]{{2}}\.[0-9]{{2}})[^0-9]*{_ZONE}")
+_DIGITS = re.compile("[0-9]{2}")
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 FORMAT_OPTION = "--time-format (time_format=)"
 
@@ -49,13 +51,14 @@ def _month(word: str) -> int | None:
 
 def match(text: str) -> re.Match[str] | None:
     """The parts of a date with or without a time of day, if the text is one."""
-    for shape in _SHAPES if 6 <= len(text) <= 64 else ():
+    for shape in _SHAPES if 6 <= len(text) <= 64 and _DIGITS.search(text) else ():
         if (found := shape.match(text)) and all(part.isdigit() or _month(part) for part in found.group("a", "b")):
             a, b, c = found.group("a", "b", "c")
             return found if (len(a) == 4 or len(c) > 1) and (a.isdigit() or b.isdigit()) else None
     return None
 
 
+@lru_cache(maxsize=4096)
 def is_stamp(text: str) -> bool:
     """Eight or more bare digits may be a date, but are more often a count."""
     return not text.replace(".", "", 1).isdigit() and bool(match(text) or (":" in text and TIME_OF_DAY.fullmatch(text)))
