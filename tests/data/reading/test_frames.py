@@ -77,3 +77,5 @@ def test_pandas(tags, times):
         assert tags(table) == {"A": [1.5, "bad"], "7": [1, None], "S": ["a", "b"], "M": [1.5, "bad"]}
         assert times(table)[0] == "2024-03-14 07:00:00Z"
     assert read_table(frame["A"]).zone == "Europe/Berlin"
+    doubles = pd.DataFrame({"A": [1.5, np.nan], "B": [3.0, 4.0]}, index=pd.DatetimeIndex(TIMES))
+    assert tags(read_table(doubles)) == {"A": [1.5, "bad"], "B": [3, 4]}

@@ -59,7 +59,7 @@ class TimeSource:
         parts = [as_text(part.of(cells)) for part in self.columns]
         for place, part in enumerate(self.columns):
             if part.holds == "dates":
-                parts[place] = parts[place].str.replace(r"[ T]00:00(:00(\.0+)?)?$", "")
+                parts[place] = parts[place].str.replace(r"[ T]00:00(:00(\.0+)?)?$", "").forward_fill()
             elif part.holds == "numbers" and "%H%M" in (self.time_format or ""):
                 parts[place] = parts[place].str.zfill(6 if "%M%S" in (self.time_format or "") else 4)
             elif vocabulary.MILLISECONDS.fullmatch(part.key):
@@ -92,7 +92,7 @@ def _holds(column: pl.Series) -> Holds:
     digits = [text for text in texts if text not in timed and vocabulary.NUMBER.fullmatch(text)]
     if not texts or 2 * max(len(timed), len(digits)) < sum(any(map(str.isdigit, text)) for text in texts):
         return "words" if texts else "nothing"
-    if len(timed) <= len(digits):
+    if len(timed) < max(len(digits), 1):
         return "numbers" if 3 * len(digits) >= len(texts) else "words"
     if 3 * len(timed) < len(texts):
         return "words"
@@ -125,7 +125,11 @@ def time_sources(
         if column in free and (column is chosen or not sources or not _is_dated(sources[0]) or _is_dated(source)):
             free.remove(column)
             day = column.holds == "numbers" and (not source.count or source.count[0] == "serial")
-            whole = day and as_text(column.of(cells).head(1000)).str.contains("^[0-9]{5,8}$").all()
+            whole = (
+                day
+                and column.of(cells).dtype != pl.Duration
+                and as_text(column.of(cells).head(1000)).str.contains("^[0-9]{5,8}$").all()
+            )
             sources.append(_completed(source, free, cells, header, chosen) if whole else source)
     return sorted((_zoned(source, free, cells) for source in sources), key=lambda source: source.main.at)
 

@@ -27,11 +27,16 @@ def as_polars(source: Any) -> pl.DataFrame:
         _from_pandas(str(level.name or "time"), level) for level in levels if level.name or level.dtype.kind not in "iu"
     ]
     columns = [column for column in columns if column.name not in frame.columns]
-    names = [".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns.tolist()]
+    names = [
+        ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+        for name in frame.columns.tolist()
+    ]
+    doubles = {str(dtype) for dtype in set(frame.dtypes)} == {"float64"}
     try:
-        if len(frame) < 1000 and len(columns) == 1 and set(map(str, set(frame.dtypes))) == {"float64"} and len(set(names)) == len(names):
+        if doubles and 0 < len(frame) < 1000 and len(columns) == 1 and len(set(names)) == len(names):
             # For a few rows, one copy is far quicker than taking the columns one by one.
-            return pl.DataFrame(frame.to_numpy(), schema=names, orient="row").insert_column(0, columns[0])
+            rows = pl.Series(frame.to_numpy().copy("C"))
+            return rows.arr.to_struct(names).struct.unnest().insert_column(0, columns[0])
         return pl.DataFrame(columns + [_from_pandas(name, column) for name, (_, column) in zip(names, frame.items())])
     except pl.exceptions.DuplicateError as error:
         raise InputError(f"The frame has two columns of one name: {error}. Rename one.") from None
@@ -68,7 +73,7 @@ def if_clean(frame: pl.DataFrame) -> tuple[pl.DataFrame, str | None] | None:
             return None
     if when.time_unit != "us" or when.time_zone not in (None, "UTC"):
         time = time.dt.epoch("us").cast(pl.Datetime("us", when.time_zone and "UTC"))
-    if time.has_nulls() or (len(time) > 1 and not ((stamps := time.to_physical().to_numpy())[1:] > stamps[:-1]).all()):
+    if time.has_nulls() or (len(time) > 1 and not ((stamps := time.to_numpy())[1:] > stamps[:-1]).all()):
         return None
     if changed or names[0] != "time" or time.dtype != when:
         cast = {column.name: column for column in changed}
@@ -83,7 +88,7 @@ def _plain_names(names: tuple[str, ...]) -> bool:
     keys = map(vocabulary.key, names)
     if "time" in names or any(role.fullmatch(key) for key in keys for role in roles):
         return False
-    return not any((found := beside(name)) and (not found[0] or found[0] in names) for name in names)
+    return not any((found := beside(name)) and not found[1] for name in names)
 
 
 def _plain_states(column: pl.Series) -> bool:

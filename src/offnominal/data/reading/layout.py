@@ -154,7 +154,7 @@ def _wide(time: TimeSource, columns: list[Column], cells: pl.DataFrame) -> list[
             stem, vague = vocabulary.key(marks[column][0]), marks[column][1]
             owner = by_key.get(stem) or by_key.get(stem + "value") if stem else None
             whole_row = bare == [column] and place in (0, len(columns) - 1)
-            before = [other for other in columns[place - 1 : place] if other not in marks]
+            before = columns[place - 1 : place]
             claims[column] = [owner] if owner else [c for c in columns if c != column] if whole_row else before
             near = owner or (not stem and (len(bare) > 1 or len(columns) == 2 or column.holds == "words"))
             sure.append(bool(near) and not vague)

@@ -9,8 +9,10 @@ from offnominal.data.reading import vocabulary
 from offnominal.data.reading.columns import Column
 from offnominal.data.reading.values import as_text, read_values
 
-_BESIDE = re.compile(rf"(?i)(.*?)[\W_]*({vocabulary.QUALITY_WORDS}|status)[\W_]*(?:code|flag)?[\W_]*[0-9]*")
+_WORD = rf"(?P<word>{vocabulary.QUALITY_WORDS}|status)[\W_]*(?:code|flag)?"
+_BESIDE = [re.compile(rf"(?i)(?P<tag>.*?)[\W_]*{_WORD}[\W_]*[0-9]*"), re.compile(rf"(?i){_WORD}[\W_]+(?P<tag>.+?)\)?")]
 _OPC_GOOD = 192
+_USUAL = [0.0, 1.0, 100.0, 128.0, 192.0]  # what one system or another writes for good
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,9 @@ def _codes(marks: pl.Series) -> pl.Series:
 
 
 def beside(name: str) -> tuple[str, bool] | None:
-    """If the name could be a quality's: the name of its tag, and whether the word is the vaguer "status"."""
-    found = _BESIDE.fullmatch(name)
-    if not found or (found[2].lower() in ("q", "qc") and found[1][-1:].isalpha() and name[len(found[1])].isalpha()):
-        return None
-    return found[1], found[2].lower() == "status"
+    """If the name could be a quality's: the name of its tag, and whether the word often means something else."""
+    found = _BESIDE[0].fullmatch(name) or _BESIDE[1].fullmatch(name)
+    return (found["tag"], found["word"].lower() in ("status", "q")) if found else None
 
 
 def qualities(claims: list[tuple[Column, bool]], cells: pl.DataFrame) -> dict[Column, Quality]:
@@ -63,7 +63,9 @@ def qualities(claims: list[tuple[Column, bool]], cells: pl.DataFrame) -> dict[Co
         if codes.len() and codes.is_finite().sum() * 2 > codes.len():
             codes = codes.drop_nans()
             opc = (codes == _OPC_GOOD).sum() * 4 > codes.len() and codes.n_unique() < 12
-            if (codes == codes.round()).all() and (opc or (sure and codes.n_unique() < 30)):
+            if (codes == codes.round()).all() and (
+                opc or (sure and codes.n_unique() < 30 and codes.is_in(_USUAL).any())
+            ):
                 coded.append((column, codes))
             continue
         words = as_text(marks.unique()).drop_nulls().str.to_lowercase()

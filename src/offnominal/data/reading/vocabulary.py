@@ -17,10 +17,11 @@ def key(name: str) -> str:
 _WHEN = (
     "time|date|stamp|zeit|datum|stempel|uhr|fecha|hora|heure|temps|tiempo|tempo|data|ora|tijd|tid|czas|时间|時刻|время"
 )
+_AT = "(?:created|recorded|logged|received|measured|sampled)at"
 _OF_TIME = "utc|gmt|local|source|server|event|sample|unix|epoch|posix|elapsed|relative|rel|run|test|sim|excel|serial|t"
 _TICK = "s|secs?|seconds?|ms|millis(?:econds)?|us|ns|mins?|minutes?|h|hrs?|hours?|days?"
 TIME = re.compile(
-    rf"(?:{_OF_TIME})*(?:(?:{_WHEN})+|t|ts|epoch|unix|elapsed|seconds|secs?|horodatage)(?:{_OF_TIME}|string|in|{_TICK})*"
+    rf"(?:{_OF_TIME})*(?:(?:{_WHEN})+|t|ts|epoch|unix|elapsed|seconds|secs?|horodatage|{_AT})(?:{_OF_TIME}|string|in|{_TICK})*"
 )
 HAS_TIME = re.compile(rf".*(?:time|date|stamp|zeit|datum|ts$|^x|x$).*|{TIME.pattern}|")
 PARTS = [re.compile(part) for part in ("year|yyyy|yr|jahr", "month|mo|monat", "day|dd|dy|tag")]
