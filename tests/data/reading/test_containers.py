@@ -124,6 +124,7 @@ def test_workbook(table, tags, times):
         (lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "binary file"),
         (lambda: b"\0" * 5000, "binary file|is empty"),
         (lambda: gzip.compress(DAY_1)[:-12], "cannot be read"),
+        (lambda: b"\n" * 5000, "is empty"),
         (lambda: b"PAR1 and no more", "cannot be read"),
         (lambda: zipped(a=DAY_1)[:40], "cannot be read"),
         (lambda: zipped(**{"xl/workbook.xml": b"<"}), "cannot be read"),
@@ -144,6 +145,19 @@ def test_refusal_is_one_line(content, cause, table):
     with pytest.raises(InputError, match=cause) as refusal:
         table(content())
     assert "\n" not in str(refusal.value)
+
+
+def test_a_sheet_that_is_formatted_to_its_far_corner(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["time", "2024-03-14"])
+        sheet.write_column(0, 1, ["A", 1.5])
+        sheet.write_blank(1_000_000, 16_000, None, book.add_format({"bold": True}))
+    assert read(tmp_path / "a.xlsx").rows() == [(datetime(2024, 3, 14), 1.5)]
+
+
+def test_an_empty_day_among_named_files(write, tags):
+    assert tags(read_table([write(b"time,A\n", "0.csv"), write(DAY_1, "1.csv"), write(DAY_2, "2.csv")])) == BOTH
 
 
 def test_missing_and_empty_sources(tmp_path):

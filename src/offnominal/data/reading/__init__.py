@@ -16,7 +16,7 @@ from offnominal.data.reading import stamps, survey
 from offnominal.data.reading.assembly import assemble
 from offnominal.data.reading.containers import frame_blocks, tables
 from offnominal.data.reading.frames import as_polars, if_clean
-from offnominal.data.reading.sources import NoReadings, files
+from offnominal.data.reading.sources import Empty, File, NoReadings, files
 from offnominal.data.reading.times import COUNTS, check_options, count_of, read_times
 from offnominal.data.reading.values import as_text, read_values
 from offnominal.data.table import ReadOptions, Table
@@ -72,25 +72,29 @@ def _table(source: Any, options: ReadOptions, remembered: ReadOptions, room: flo
     found, passed_over = survey.Survey(options, remembered, room), list[str]()
     refusals: list[NoReadings] = []
     for file in track(files(paths, passed_over), "Reading"):
-        before, refused = len(found.sheets), len(refusals)
         try:
-            for blocks in tables(file, options.sheet, remembered.sheet):
-                try:
-                    found.add(file.name, blocks)
-                    break
-                except NoReadings as refusal:
-                    refusals.append(refusal)
+            _add(found, file)
         except NoReadings as refusal:
+            if file.named and not (len(paths) > 1 and isinstance(refusal, Empty)):
+                raise
             refusals.append(refusal)
-        if len(found.sheets) == before:
-            if file.named and not (len(paths) > 1 and "is empty" in str(refusals[refused])):
-                raise refusals[refused]
             passed_over.append(Path(file.name).name)
     name = listing([path.resolve().name for path in paths], 3)
     if not found.sheets:
         raise InputError(f"{name} holds nothing readable" + (f": {refusals[0]}" if refusals else ": no data files."))
     notices = [f"Passed over {count(len(passed_over), 'file')} with no readings: {listing(passed_over)}."]
     return assemble(name, found, notices if passed_over else [])
+
+
+def _add(found: survey.Survey, file: File) -> None:
+    """Survey the file's first table that has readings."""
+    refusals = []
+    for blocks in tables(file, found.options.sheet, found.remembered.sheet):
+        try:
+            return found.add(file.name, blocks)
+        except NoReadings as refusal:
+            refusals.append(refusal)
+    raise min(refusals, key=lambda refusal: isinstance(refusal, Empty))
 
 
 def _from_frame(frame: pl.DataFrame, options: ReadOptions, remembered: ReadOptions) -> Table:

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -21,6 +22,8 @@ BLOCK_CELLS = 12_000_000
 MOST_WORKBOOK_CELLS = 20_000_000
 MOST_WORKBOOK_BYTES = 2**30
 MOST_JSON_BYTES = 100 * 2**20  # of one array; JSON Lines has no limit
+_CORNER = re.compile(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"')
+_FILLED = re.compile(rb'<c r="([A-Z]+)([0-9]+)"[^/>]*>')
 
 
 def tables(file: File, sheet: str | None, remembered: str | None = None) -> Iterator[Iterator[Block]]:
@@ -149,13 +152,26 @@ def _check_size(file: File) -> None:
         return
     with refusing(file.name, RuntimeError), zipfile.ZipFile(file.path) as archive:
         too_large = sum(member.file_size for member in archive.infolist()) > MOST_WORKBOOK_BYTES
-        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
-            with archive.open(name) as stream:
-                if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"', stream.read(4096)):
-                    columns = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
-                    too_large |= columns * int(corner[2]) > MOST_WORKBOOK_CELLS
+        sheets = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
+        # The stated corner counts cells that are merely formatted, so it is only the first, quick test.
+        too_large = too_large or any(
+            _reaches_too_far(archive, name, _CORNER, 1) and _reaches_too_far(archive, name, _FILLED, None)
+            for name in sheets
+        )
     if too_large:
         raise InputError(
             f"{file.name} is past the limit of {MOST_WORKBOOK_CELLS:,} cells in a sheet, or "
             f"{MOST_WORKBOOK_BYTES >> 30} GB unpacked. Save it as CSV."
         )
+
+
+def _reaches_too_far(archive: zipfile.ZipFile, sheet: str, cell: re.Pattern[bytes], reads: int | None) -> bool:
+    rows = columns = 0
+    with archive.open(sheet) as stream:
+        for data in islice(iter(partial(stream.read, 2**20), b""), reads):
+            for letters, row in cell.findall(data):
+                column = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+                rows, columns = max(rows, int(row)), max(columns, column)
+            if rows * columns > MOST_WORKBOOK_CELLS:
+                return True
+    return False

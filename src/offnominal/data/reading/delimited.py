@@ -182,6 +182,8 @@ def _reread(text: Text, span: tuple[int, int], part: slice, section: _Section, l
 def _parsed(data: bytes, section: _Section, line: int) -> pl.DataFrame:
     """Cells by the quickest way that is safe: typed, then as text, then row by row."""
     comma = section.header.decimal == ","
+    if data[-99:].isspace():  # each empty line would cost a whole row of memory
+        data = data.rstrip(b"\r\n")
     texts = {str(column): pl.String() for column in range(len(section.numeric))}
     typed = {name: pl.Float64() if numeric else pl.String() for name, numeric in zip(texts, section.numeric)}
     read = partial(pl.read_csv, data, has_header=False, separator=section.dialect.separator, missing_columns="insert")

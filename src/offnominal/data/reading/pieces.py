@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from offnominal.data.reading import stamps, vocabulary
-from offnominal.data.reading.blocks import Block
+from offnominal.data.reading.blocks import MOST_TAGS, Block, too_many
 from offnominal.data.reading.columns import TimeSource
 from offnominal.data.reading.header import is_time_name, tidy
 from offnominal.data.reading.layout import Layout, Reading
@@ -186,11 +186,14 @@ def _long(
 ) -> pl.DataFrame:
     tags = pl.repeat(reading.name, len(time), eager=True) if keys is None else keys
     tags = tags + f".{reading.name}" if keys is not None and reading.name else tags
+    tags = tags.cast(pl.Categorical)
+    if (found := tags.n_unique()) > MOST_TAGS:
+        raise too_many(block.header.file, found, "tags or more", MOST_TAGS)
     column, *others = (column.of(cells) for column in reading.columns)
     for other in others:
         column = as_text(column).fill_null(as_text(other))
     number, word, _ = _read(piece, block, column, tags, reading.quality.bad(cells) if reading.quality else None)
-    frame = pl.DataFrame({"time": time, "tag": tags.cast(pl.Categorical), "number": number})
+    frame = pl.DataFrame({"time": time, "tag": tags, "number": number})
     return frame.with_columns(word=pl.lit(None, pl.String) if word is None else word)
 
 

@@ -32,6 +32,10 @@ class NoReadings(InputError):
     """A file that is no table of readings. Among others in a folder or archive, it is passed over."""
 
 
+class Empty(NoReadings):
+    """A day on which nothing was logged. Even among files given by name, it is passed over."""
+
+
 class Scratch:
     """A private temporary folder that lasts as long as anything refers to it."""
 

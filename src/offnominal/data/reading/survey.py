@@ -10,7 +10,7 @@ import polars as pl
 from offnominal.data.reading.blocks import Block, Header
 from offnominal.data.reading.layout import Layout, find_layout
 from offnominal.data.reading.pieces import Piece, convert
-from offnominal.data.reading.sources import NoReadings
+from offnominal.data.reading.sources import Empty
 from offnominal.data.reading.stamps import FORMAT_OPTION, DateOrder, order_of
 from offnominal.data.table import ReadOptions
 from offnominal.errors import InputError
@@ -77,7 +77,7 @@ class Survey:
                 self.room -= cells.estimated_size()
                 block.cells = None if self.room < 0 else cells
         if not sheet.layouts:
-            raise NoReadings(f"{name} has no readings: it is empty, or has only a header.")
+            raise Empty(f"{name} has no readings: it is empty, or has only a header.")
         self.sheets.append(sheet)
 
     def finish(self) -> None:
