@@ -1,15 +1,18 @@
 """Text logs, and tables with a message column, to lines: time, key and text."""
 
 import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from charset_normalizer import from_bytes
 from pydantic import Field
 
 from offnominal.data.reading import parse_times, read_cells
+from offnominal.data.reading.sources import File, files
+from offnominal.data.reading.text import Text
+from offnominal.data.reading.values import as_text
 from offnominal.data.table import ReadOptions
 from offnominal.errors import InputError, nearest
 from offnominal.records import Record
@@ -51,26 +54,37 @@ class LogLayout(Record):
 def read_logs(source: Any, layout: LogLayout | None = None, options: ReadOptions | None = None) -> pl.DataFrame:
     """Read a path, paths or a frame as lines in time order: time (naive or UTC), key and text."""
     layout, options = layout or LogLayout(), options or ReadOptions()
-    parts = [_read(one, layout, options) for one in (source if isinstance(source, list | tuple) else [source])]
+    sources = source if isinstance(source, list | tuple) else [source]
+    parts = [part for one in sources for part in _parts(one, layout, options)]
     parts = [part for part in parts if len(part)] or [pl.DataFrame(schema=_NO_LINES)]
     if len({part["time"].dtype for part in parts}) > 1:
         raise InputError("Some of the logs have a time zone and some have none. Give --timezone (timezone=).")
     return pl.concat(parts).sort("time", maintain_order=True)
 
 
-def _read(source: Any, layout: LogLayout, options: ReadOptions) -> pl.DataFrame:
+def _parts(source: Any, layout: LogLayout, options: ReadOptions) -> Iterator[pl.DataFrame]:
     if not isinstance(source, str | Path):
-        table = source if isinstance(source, pl.DataFrame) else pl.from_pandas(source, include_index=True)
-        return _lines("The log frame", table, layout, options)
-    if _TABLE.search(str(source)):
-        return _lines(str(source), read_cells(source), layout, options)
+        yield _lines("The log frame", _frame(source), layout, options)
+        return
     path = Path(source)
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    text = from_bytes(path.read_bytes()).best()
-    if text is None:
-        raise InputError(f"{path} is not a text file.")
-    lines = pl.Series(re.split(r"\r\n?|\n", str(text))).str.head(LONGEST_LINE)
+    for one in sorted(found for found in path.glob("[!.]*") if found.is_file()) if path.is_dir() else [path]:
+        if _TABLE.search(one.name):
+            yield _lines(str(one), read_cells(one), layout, options)
+        else:
+            yield from (_text_lines(file, one, layout, options) for file in files([one], []))
+
+
+def _frame(source: Any) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame):
+        return source
+    if not hasattr(source, "iloc"):
+        raise InputError(f"Logs are paths, or a polars or pandas frame, not {type(source).__name__}.")
+    return pl.from_pandas(source, include_index=source.index.dtype.kind == "M")
+
+
+def _text_lines(file: File, path: Path, layout: LogLayout, options: ReadOptions) -> pl.DataFrame:
+    pieces = (line for _, data in Text(file).spans() for line in data.splitlines())
+    lines = pl.Series(list(pieces), dtype=pl.Binary).cast(pl.String).str.head(LONGEST_LINE)
     if not lines.str.contains(r"\S").any():
         return pl.DataFrame()
     pattern, time_format = _said(layout.format) if layout.format else _guess(lines)
@@ -153,9 +167,7 @@ def _lines(
     if message is None:
         raise InputError(f"{place}: none of {listing(table.columns, 9)} is plainly the message. {_FORMAT_HINT}")
     level = _column(fields, "level") or ("before" if "before" in fields.columns else None)
-    words = pl.concat_str(
-        map(_as_text, fields.select(filter(None, [level, message]))), separator=" ", ignore_nulls=True
-    )
+    words = pl.concat_str(map(as_text, fields.select(filter(None, [level, message]))), separator=" ", ignore_nulls=True)
     text = fields.select(words.str.replace_all(r"\s+", " ").str.strip_chars().str.head(LONGEST_LINE)).to_series()
     time_format = time_format or " ".join(filter(None, _FIELD.split(layout.format or "")[2::3])) or None
     time = _times(place, fields.drop(message), options, time_format)
@@ -163,30 +175,19 @@ def _lines(
     return lines.filter(pl.col("text") != "")
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    whole = column.dtype.is_float() and (column == column.round()).all()
-    return (column.cast(pl.Int64, strict=False) if whole else column).cast(pl.String)
-
-
 def _times(place: str, fields: pl.DataFrame, options: ReadOptions, time_format: str | None) -> pl.Series:
     dated = [name for name, dtype in fields.schema.items() if dtype == pl.Datetime]
     name = options.time_column if options.time_column in fields.columns else next(iter(dated), _column(fields, "time"))
     stamps = fields[name] if name else fields.to_series()
     day = next((other for other in fields.columns if other.lower() == "date"), None)
-    if day and stamps.name.lower() == "time" and not dated and not _as_text(stamps).str.contains(r"^\d{4}\D").any():
-        stamps = _as_text(fields[day]) + " " + _as_text(stamps)
+    if day and stamps.name.lower() == "time" and not dated and not as_text(stamps).str.contains(r"^\d{4}\D").any():
+        stamps = as_text(fields[day]) + " " + as_text(stamps)
     if stamps.dtype == pl.String:
         stamps = stamps.str.replace(r"(:\d\d),(\d)", "$1.$2")
         looks = (form for stamp, form in _STAMPS.items() if stamps.head(20).str.contains(f"^(?:{stamp})$").all())
         time_format = time_format or next(looks, None)
-        stamps = stamps.cast(pl.Float64, strict=False) if time_format == "epoch" else stamps
     try:
-        try:
-            times = parse_times(stamps, options.model_copy(update={"time_format": time_format}))
-        except InputError:  # the format given for the tags' files may settle whether the day or the month is first
-            if time_format or not options.time_format:
-                raise
-            times = parse_times(stamps, options)
+        times = parse_times(stamps, options.but(time_format=time_format or options.time_format))
     except InputError as error:
         raise InputError(f"{place}: {error} In a log's format, write it as <time:%d/%m/%Y %H:%M:%S>.") from None
     if times.has_nulls():
@@ -198,7 +199,7 @@ def _keys(place: str, table: pl.DataFrame, text: pl.Series, group_by: str | None
     if group_by is None:
         return text.clear(len(text))
     if group_by in table.columns:
-        return _as_text(table[group_by])
+        return as_text(table[group_by])
     try:
         keys = text.str.extract(f"({group_by})", 2 if re.compile(group_by).groups else 1)
     except (re.error, pl.exceptions.PolarsError):

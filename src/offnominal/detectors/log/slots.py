@@ -1,0 +1,85 @@
+"""The numbers and states inside messages."""
+
+import math
+import re
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from offnominal.detectors.log.templates import BLANK, Templates, level_of
+from offnominal.detectors.strongest import CEILING, EDGE, NEVER_SEEN
+from offnominal.records import Record
+from offnominal.words import listing, number
+
+_NUMBER = re.compile(r"^[(\[]?([-+]?[0-9]{1,30}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)[^0-9]{0,8}$")
+_PASSING = r"[0-9][-/.][0-9]+[-/.][0-9]|[0-9]:[0-9]{2}|\[[0-9]+\]"  # dates, times, addresses and process numbers
+_LEAST_LINES, _MOST_STATES = 20, 50
+
+
+class Slot(Record):
+    """A blank in a template that holds one of a few states, or else a number that keeps to a range."""
+
+    template: int
+    place: int
+    states: tuple[str, ...] = ()
+    usual: float = 0.0
+    scale: float = 1.0  # beyond this, distances from the usual count by their logarithm
+    low: float = 0.0  # the edges, as such distances
+    high: float = 0.0
+
+    @classmethod
+    def learn(cls, template: int, place: int, words: pl.Series) -> Self | None:
+        """None if new values kept coming in training, as they do for names, serial numbers and counters."""
+        distinct = words.unique(maintain_order=True)
+        if distinct.str.contains(_NUMBER.pattern).all():
+            values = words.str.extract(_NUMBER.pattern).cast(pl.Float64).to_numpy()
+            steps = np.sign(np.diff(values))
+            if abs(steps.sum()) > 0.8 * abs(steps).sum():
+                return None
+            least, lower, usual, upper, most = np.quantile(values, [0, 0.25, 0.5, 0.75, 1])
+            scale = 2 * (upper - lower) or most - least or abs(usual) / 100 or 0.01
+            low, high = np.maximum(
+                np.arcsinh(np.array([usual - least, most - usual]) / scale) * (1 + 10 / len(values)), 0.5
+            )
+            return cls(template=template, place=place, usual=usual, scale=scale, low=-low, high=high)
+        settled = len(distinct) == words.head(len(words) // 2).n_unique() and not words.is_unique().any()
+        if settled and len(distinct) <= _MOST_STATES and not distinct.str.contains(_PASSING).any():
+            return cls(template=template, place=place, states=tuple(distinct))
+        return None
+
+    def evidence(self, word: str) -> float:
+        if self.states:
+            return 0.0 if word in self.states else NEVER_SEEN
+        if not (found := _NUMBER.match(word)):
+            return NEVER_SEEN
+        distance = math.asinh((float(found[1]) - self.usual) / self.scale)
+        return min(EDGE * (distance / (self.high if distance > 0 else self.low)) ** 2, CEILING)
+
+    def why(self, word: str) -> str:
+        usual = listing(self.states) if self.states else f"about {number(self.usual, self.scale)}"
+        return f"A message has {word.rstrip(',.;')} where training had {usual}"
+
+
+class Slots(Record):
+    slots: tuple[Slot, ...]
+
+    @classmethod
+    def learn(cls, templates: Templates, lines: pl.DataFrame) -> Self:
+        """Only templates that recur through training show what their blanks can hold."""
+        slots = []
+        fifths = lines.with_columns(fifth=pl.int_range(pl.len()) * 5 // pl.len()).filter(pl.col("template") >= 0)
+        for (template,), own in fifths.group_by("template", maintain_order=True):
+            if len(own) >= _LEAST_LINES and own["fifth"].n_unique() >= 3:
+                known, words = templates.words[template], own["words"].str.split(" ")
+                blanks = [place for place in range(level_of(known)[1], len(known)) if known[place] == BLANK]
+                slots += [Slot.learn(template, place, words.list.get(place)) for place in blanks]
+        return cls(slots=tuple(filter(None, slots)))
+
+    @cached_property
+    def of(self) -> dict[int, list[Slot]]:
+        by_template: dict[int, list[Slot]] = {}
+        for slot in self.slots:
+            by_template.setdefault(slot.template, []).append(slot)
+        return by_template

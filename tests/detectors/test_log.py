@@ -1,0 +1,128 @@
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from offnominal import conformance
+from offnominal.conformance import Case, normal_plant
+
+MESSAGE, SECOND = pl.col("message"), pl.col("second")
+STEPS = ["INFO accepted", "INFO copy made", "INFO copy made", "INFO verified", "INFO archived"]
+
+
+def logged(seed, lines):
+    log = pl.DataFrame(lines, ["second", "message", "job"], orient="row").sort("second", maintain_order=True)
+    return log.with_columns(time=normal_plant(1, seed)["time"][0] + pl.duration(seconds=SECOND))
+
+
+def station(seed, seconds, *extra):
+    random = np.random.default_rng(seed)
+    lines = [
+        (at, f"INFO heartbeat temp={random.normal(40, 1):.1f}C count {seed * 9999 + at}") for at in range(0, seconds, 5)
+    ]
+    for at in range(1, seconds - 30, 30):
+        valve = random.choice(["V1", "V2"])
+        lines += [
+            (at + 7 * step, f"INFO valve {valve} {done}")
+            for step, done in enumerate(["unlocked", "is open", "shut again now"])
+        ]
+    lines += [
+        (at, f"WARN retry of frame {random.integers(999)}")
+        for at in random.integers(0, seconds, seconds // 40).tolist()
+    ]
+    return logged(seed, [(*line, None) for line in [*lines, *extra]])
+
+
+def jobs(seed, seconds, odd=STEPS):
+    """A job starts every 4 seconds, and job 100 goes through `odd`."""
+    random, lines = np.random.default_rng(seed), []
+    for job in range(0, seconds - 60, 4):
+        steps = odd if job == 100 else STEPS
+        times = job + np.cumsum(random.integers(1, 9, len(steps)))
+        lines += [(at, step, f"J{job}") for at, step in zip(times.tolist(), steps)]
+    return logged(seed, lines)
+
+
+def case(logs, fault, settings=""):
+    config = f'detectors.x.kind = "log"\n{settings}'
+    return Case(normal_plant(3000, 0), normal_plant(600, 1), config, logs(0, 3000), logs(1, 600, fault))
+
+
+PLAIN = case(station, (300, "ERROR lost the link"))
+KEYED = case(jobs, STEPS[:2], 'detectors.x.group_by = "job"')
+
+
+def alarms(case, logs):
+    return case.model.detect(case.test, logs).alarms
+
+
+@pytest.mark.parametrize("check", conformance.CHECKS)
+@pytest.mark.parametrize("case", [PLAIN, KEYED], ids=["plain", "keyed"])
+def test_conforms(case, check):
+    check(case)
+
+
+def test_normal_logs_are_quiet():
+    assert not alarms(PLAIN, station(1, 600)) and not alarms(KEYED, jobs(1, 660))
+
+
+@pytest.mark.parametrize(
+    ("logs", "words"),
+    [
+        (station(1, 600, (300, "INFO door forced")), 'never seen in training: "INFO door forced"'),
+        (station(1, 600, (301, "INFO heartbeat temp=55.0C count 7")), "has 55.0C where training had about 40"),
+        (station(1, 600).with_columns(MESSAGE.str.replace("V. is", "V7 is")), "has V7 where training had V"),
+        (
+            station(1, 600, *[(300 + n, "WARN retry of frame 5") for n in range(20)]),
+            'more often than in training: "WARN',
+        ),
+        (station(1, 600).filter(~MESSAGE.str.contains("heart") | (SECOND < 400)), "have fallen silent"),
+        (
+            station(1, 600).filter(~MESSAGE.str.contains("unlocked") | (SECOND != 301)),
+            'No "INFO valve <*> unlocked" came',
+        ),
+    ],
+    ids=["new", "number", "state", "rate", "silence", "order"],
+)
+def test_says_what_is_wrong(logs, words):
+    assert words in alarms(PLAIN, logs)[0].summary
+
+
+@pytest.mark.parametrize(
+    ("odd", "words"),
+    [
+        (STEPS[:3], 'J100 fell silent with no "INFO'),
+        (STEPS[:2] + STEPS[1:], 'J100 has 3 of "INFO copy made", not at most 2'),
+        (STEPS[:1] + STEPS[2:], 'J100 has 1 of "INFO copy made", not at least 2'),
+        (STEPS[:3] + STEPS[:2:-1], 'J100 has a line before any "INFO verified": "INFO archived"'),
+        ([*STEPS[:3], "INFO disk swapped", *STEPS[3:]], "J100 has a message never seen"),
+    ],
+)
+def test_a_key_is_judged_when_it_falls_silent(odd, words):
+    logs = jobs(1, 660, odd)
+    (event,) = alarms(KEYED, logs)
+    assert event.keys == ("J100",) and words in event.summary
+    assert timedelta(0) < event.start - logs.filter(job="J100")["time"][-1] < timedelta(seconds=40)
+
+
+def test_keys_that_began_before_the_log_are_not_faulty():
+    assert not KEYED.model.detect(KEYED.test[50:], jobs(1, 660).filter(SECOND >= 50)).alarms
+
+
+def test_where_new_messages_are_routine_only_grave_ones_alarm():
+    def chatter(first):
+        return [
+            (n * 37 % 3000, "INFO " + " ".join(chr(97 + n // 9) * 2 + chr(97 + n % 9) + end for end in "xyz"))
+            for n in range(first, first + 60)
+        ]
+
+    known = (9, "FATAL cannot load the program image: no such file")
+    model = Case(PLAIN.train, PLAIN.test, PLAIN.config, station(0, 3000, known, *chatter(0))).model
+    mild = [(100, "ERROR odd packet"), (200, "FATAL cannot load the program image: denied"), *chatter(60)[:20]]
+    (event,) = model.detect(PLAIN.test, station(1, 600, *mild, (400, "FATAL kernel panic"))).alarms
+    assert "kernel panic" in event.summary
+
+
+def test_without_a_log_it_abstains():
+    assert PLAIN.model.detect(PLAIN.test).scores["score"].is_nan().all()
