@@ -55,6 +55,7 @@ class Perceptron(Record):
         weights, biases = network.coefs_, network.intercepts_
         weights[0] = weights[0] / in_scale[:, None]
         biases[0] = biases[0] - in_mean @ weights[0]
+        out_scale = out_scale * (np.ptp(outputs, axis=0) > 0)  # a constant output is then exact
         weights[-1], biases[-1] = weights[-1] * out_scale, biases[-1] * out_scale + out_mean
         return cls(weights=tuple(weights), biases=tuple(biases))
 

@@ -1,0 +1,51 @@
+"""`arma` beside statsmodels, and `log` beside drain3, which only mines and matches."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+from drain3 import TemplateMiner
+from drain3.template_miner_config import TemplateMinerConfig
+from scipy.signal import lfilter
+from statsmodels.tsa.arima.model import ARIMA
+
+import offnominal
+from benchmarks.timing import Race
+from offnominal.config import Choices, Config
+from offnominal.conformance import normal_plant
+
+
+def arma_race(rows):
+    readings = 50 + lfilter([1, 0.4], [1, -1.2, 0.5], np.random.default_rng(0).normal(size=2 * rows))
+    frame = normal_plant(2 * rows, 0).select("time", tag=pl.Series(readings))
+    config = Config(Choices.model_validate({"detectors": {"x": {"kind": "arma"}}}))
+
+    def ours():
+        return offnominal.fit(frame[:rows], config).detect(frame[rows:])
+
+    def peer():
+        return ARIMA(readings[:rows], order=(2, 0, 1)).fit().apply(readings[rows:]).fittedvalues
+
+    assert abs(ours().trend("tag")["expected"].to_numpy() - peer()).max() < 0.01
+    return Race(f"ARMA: fit and score, {rows:,} rows each (the peer is told the order)", ours, "statsmodels", peer)
+
+
+def log_race(lines):
+    random = np.random.default_rng(0)
+    kinds = ["INFO job {} accepted from node-{}", "INFO copied {} bytes in {} ms", "WARN retry {} of frame {}"]
+    texts = [kinds[kind].format(*random.integers(1, 999, 2)) for kind in random.integers(0, 3, lines)]
+    log = normal_plant(lines, 0).select("time", message=pl.Series(texts))
+    model, miner = offnominal.fit(logs=log), TemplateMiner(config=TemplateMinerConfig())
+    for text in texts:
+        miner.add_log_message(text)
+
+    def peer():
+        return [miner.get_parameter_list(miner.match(text).get_template(), text) for text in texts]
+
+    return Race(f"Log: match {lines:,} lines and read their values", partial(model.detect, logs=log), "drain3", peer)
+
+
+def races():
+    yield arma_race(2000)
+    yield arma_race(20_000)
+    yield log_race(50_000)
