@@ -10,7 +10,7 @@ import numpy as np
 
 from offnominal.arrays import Array
 from offnominal.errors import InputError, nearest
-from offnominal.fusion.nodes import FUNCTIONS, MAX, evaluate, probability, score_of
+from offnominal.fusion.nodes import FUNCTIONS, MAX, NEGOTIATE, evaluate, negotiation, probability, score_of
 from offnominal.words import listing
 
 __all__ = ["Node", "Tree", "probability", "score_of"]
@@ -94,6 +94,21 @@ class Tree:
         """
         values, weights = self.trace(scores)
         return values[:, -1], weights
+
+    def chances(self, scores: Array) -> dict[Node | int, float]:
+        """The anomaly probability of every detector and node, for one row of scores."""
+        values = np.concatenate([scores, self.trace(scores[None])[0][0]])
+        return dict(zip([*range(len(scores)), *self.nodes], probability(values).tolist()))
+
+    def transcripts(self, scores: Array) -> list[tuple[list[str], list[list[float]]]]:
+        """For one row of scores, the children that take part in each negotiation, and their offers round by round."""
+        chances = self.chances(scores)
+        tables = (
+            [child for child in node.children if not np.isnan(chances[child])]
+            for node in self.nodes
+            if node.function == NEGOTIATE
+        )
+        return [([*map(self.text, own)], negotiation([chances[child] for child in own])) for own in tables if own]
 
 
 class _Parser:
