@@ -12,6 +12,7 @@ from offnominal.pipeline.summary import summary_lines
 from offnominal.report.details import event_figures, suspects_table
 from offnominal.report.figures import anchor, score_figure
 from offnominal.report.page import Cell, Figure, Quote, Section, Table, Tone, page
+from offnominal.report.tree import tree_sections
 from offnominal.words import count, duration, listing, number
 
 MOST_LISTED, MOST_DETAILED = 1500, 500  # the worst events; the exports have all
@@ -150,7 +151,7 @@ def _runs_table(findings: Findings, linked: set[int]) -> Table:
 
 def _cards(findings: Findings, groups: list[list[Event]], detailed: list[Event]) -> list[Section]:
     figures, wanted = event_figures(findings, detailed), {event.id for event in detailed}
-    several = len(findings.knowledge.ensemble.members) > 1
+    several, trees = len(findings.knowledge.ensemble.members) > 1, tree_sections(findings, detailed)
 
     def card(event: Event, folded: bool, repeats: list[Section]) -> Section:
         parts: list[str | Figure | Table | Quote | Section] = [figures[event.id]] if event.id in figures else []
@@ -159,6 +160,8 @@ def _cards(findings: Findings, groups: list[list[Event]], detailed: list[Event])
             parts.append(f"About {listing(event.keys, 12)}.")
         if event.notes:
             parts.append(Quote("\n".join(event.notes)[: 1_000_000 // len(detailed)]))
+        if event.id in trees:
+            parts.append(trees[event.id])
         if repeats:
             parts.append(Section(f"{count(len(repeats), 'more event')} with the same suspects", repeats))
         note = f"{findings.clock.text(event.start)} · {duration(_length(findings, event))} · {_status(event)}"

@@ -30,7 +30,8 @@ def tree_sections(findings: Findings, events: Sequence[Event]) -> dict[int, Sect
     ):
         if frame.height:
             scores = np.array(frame.row(0)[1:])
-            offers = [_offers(*pair) for pair in ensemble.tree.transcripts(scores)[:_MOST_QUIET]]
+            talks = [talk for talk in ensemble.tree.transcripts(scores) if max(talk[1][0]) >= limit / 4]
+            offers = [_offers(*talk) for talk in talks[:_MOST_QUIET]]
             parts: list[Figure | Section] = [tree_figure(ensemble.tree, scores, limit), *offers]
             sections[event.id] = Section("How the detectors decided", parts, "at the event's peak")
     return sections

@@ -16,7 +16,7 @@ from offnominal.detectors.log.order import Order
 from offnominal.detectors.log.rhythm import BURST, LULL, SILENCE, Rhythm
 from offnominal.detectors.log.slots import Slots
 from offnominal.detectors.log.templates import NEW, Finding, Templates, with_shapes, words_of
-from offnominal.detectors.protocol import Detector, Evidence, Fitted, Note, Settings, State, held_out
+from offnominal.detectors.protocol import HIGH, Detector, Evidence, Fitted, Note, Settings, State, held_out
 from offnominal.detectors.strongest import CEILING, EDGE, NEVER_SEEN, WORTH_A_NOTE, keep_strongest
 from offnominal.detectors.training import Training
 from offnominal.errors import InputError
@@ -99,6 +99,8 @@ class Log(Detector):
         if self.groups:
             findings += self.groups.judge(state, block.time, keyed, self.templates, self.novelty)
         worst = self.rhythm.judge(state["rhythm"], rows, owners, evidence)
+        if self.novelty == NEVER_SEEN:
+            evidence.bands[:, named + 1, HIGH] = 0
         notes, rhythm_notes = [], []
         for row in np.flatnonzero(evidence.parts.max(axis=1) > WORTH_A_NOTE).tolist():
             subject, cause = worst[row].tolist()
