@@ -19,6 +19,7 @@ import threading
 import time
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -145,6 +146,13 @@ def kills(work, times=100):
         )
 
 
+def packet(topic, payload, number):
+    """A PUBLISH at QoS 1, made beforehand: sending through paho would cost as much as the monitor under test."""
+    body = len(topic).to_bytes(2) + topic.encode() + number.to_bytes(2) + payload.encode()
+    high, low = divmod(len(body), 128)
+    return bytes([0x32, low | 128, high] if high else [0x32, low]) + body
+
+
 def load(work, form="rows", rate=20_000, seconds=30):
     """100 tags. Latency runs from sending a fault's first alarmed row to seeing its alarm from another process."""
     per_second, wait = int(rate) // 100, 0.2
@@ -159,22 +167,26 @@ def load(work, form="rows", rate=20_000, seconds=30):
     data = wide[5000:]
     for turn in range(25):
         data = faulty(data, f"level{turn}", *((at, at + 3) for at in range(1000 + 50 * turn, rows - 50, 1250)), by=3)
-    messages = [list((json_rows if form == "rows" else topic_per_tag)(row)) for row in data.iter_slices(1)]
+    numbers = cycle(range(1, 65_536))
+    messages = [
+        b"".join(packet(*message, next(numbers)) for message in (json_rows if form == "rows" else topic_per_tag)(row))
+        for row in data.iter_slices(1)
+    ]
     sent, seen, state = np.zeros(rows), {}, work / "state"
 
     with Broker(work) as broker, watching(saved, broker.url, state, "--wait", f"{wait}s") as process:
         process.wait_for("connected")
         client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-        client.max_inflight_messages_set(0)
-        client.connect("127.0.0.1", broker.port)
+        client.connect("127.0.0.1", broker.port, keepalive=3600)
+        (line := client.socket()).setblocking(True)
         database, watcher = sqlite3.connect(state / "monitor.sqlite"), psutil.Process(process.pid)
 
         def look(until_time):
             while True:
                 for alarm, event in database.execute("SELECT id, event FROM alarms WHERE id > ?", [len(seen)]):
                     seen[alarm] = json.loads(event)["start"], time.perf_counter()
-                while client.want_write() or select.select([client.socket()], [], [], 0)[0]:
-                    client.loop(0)
+                if select.select([line], [], [], 0)[0]:
+                    line.recv(1 << 20)  # the broker's acknowledgements
                 if time.perf_counter() >= until_time:
                     return
                 time.sleep(0.001)
@@ -186,8 +198,7 @@ def load(work, form="rows", rate=20_000, seconds=30):
                 began, cpu = time.perf_counter() - row / per_second, sum(watcher.cpu_times()[:2])
             look(began + row / per_second)
             sent[row] = time.perf_counter()
-            for topic, payload in batch:
-                client.publish(topic, payload, qos=1)
+            line.sendall(batch)
         while counts(state).get("rows", 0) < rows:
             look(time.perf_counter() + 0.02)
         behind, busy = time.perf_counter() - sent[-1] - wait, sum(watcher.cpu_times()[:2]) - cpu
@@ -197,8 +208,9 @@ def load(work, form="rows", rate=20_000, seconds=30):
     median, high = 1000 * np.percentile(delays, [50, 99])
     span = sent[-1] - sent[500]
     print(
-        f"{form}: {100 * (rows - 500) / span:,.0f} readings a second for {span:.0f} s on {busy / span:.0%} of a core; "
-        f"{behind:.2f} s behind at the end; {len(delays)} alarms, stored after {median:.0f} ms (median) and "
+        f"{form}: {100 * (rows - 500) / span:,.0f} readings a second for {span:.0f} s, "
+        f"on {busy / (span + behind):.0%} of a core; {behind:.2f} s behind at the end; "
+        f"{len(delays)} alarms, stored after {median:.0f} ms (median) and "
         f"{high:.0f} ms (99th percentile) beyond the wait; {counts(state)}"
     )
 

@@ -93,7 +93,7 @@ class Broker(Program):
             f"persistence_location {folder}/",
             "max_queued_messages 1000000",
         ]
-        lines += ["set_tcp_nodelay true", f"listener {self.port} 127.0.0.1", *(settings or ["allow_anonymous true"])]
+        lines += ["max_inflight_messages 0", f"listener {self.port} 127.0.0.1", *(settings or ["allow_anonymous true"])]
         (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
         self.arguments, self.url = ["-c", folder / "mosquitto.conf"], f"mqtt://127.0.0.1:{self.port}/plant/#"
 

@@ -53,6 +53,11 @@ def test_a_leap_in_time_is_believed_only_if_the_old_times_stop(intake):
     assert [row[0] for row in after_the_wait(intake, (910, "a", 1))] == [900, 910]
 
 
+def test_a_wrong_date_on_the_very_first_reading_sets_no_clock(intake):
+    assert after_the_wait(intake, (10**17, "a", 0)) == []
+    assert after_the_wait(intake, (10, "a", 1)) == [(10, 1, None)] and intake.counts["ahead"] == 1
+
+
 def test_a_value_that_stood_sets_no_clock_and_is_repeated_while_the_source_vouches(intake):
     intake.take(Batch(standing=readings((10**15, "b", 5), (-900, "a", 0))))
     assert after_the_wait(intake) == []

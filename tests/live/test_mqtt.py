@@ -12,9 +12,9 @@ from tests.live.certificates import certificate
 from tests.live.rig import Broker, gist, json_rows, scored, topic_per_tag, until, watching
 
 
-@pytest.mark.parametrize(("messages", "option"), [(json_rows, "?version=3.1.1"), (topic_per_tag, "")])
-def test_mqtt_gives_what_detect_gives(plan, broker, data, expected, messages, option):
-    with watching(plan(broker.url + option, wait=2)) as service:
+@pytest.mark.parametrize("messages", [json_rows, topic_per_tag])
+def test_mqtt_gives_what_detect_gives(plan, broker, data, expected, messages):
+    with watching(plan(broker.url, wait=2)) as service:
         until(lambda: service.source.connected)
         broker.publish(messages(data))
         assert gist(scored(service, data.height)) == expected

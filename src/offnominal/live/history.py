@@ -14,7 +14,7 @@ import polars as pl
 from offnominal.live.readings import merged
 from offnominal.live.store import Store, pack, unpack
 
-_MOST_ENTRIES = 300  # in the journal, which bounds the time that a restart takes
+_MOST_ENTRIES = 200  # in the journal, which bounds the time that a restart takes
 _MOST_JOURNAL_BYTES = 1 << 20
 
 
@@ -26,6 +26,7 @@ class Retention(NamedTuple):
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._unpacked: dict[bytes, pl.DataFrame] = {}  # of the journal, so that closing a segment delays no alarm
 
     def start(self) -> tuple[str, bytes] | None:
         """The digest of the model that the open segment is scored with, and the monitor's state at its start."""
@@ -39,8 +40,11 @@ class History:
 
     def append(self, entry: pl.DataFrame | int) -> bool:
         """Returns whether it is time for a new segment."""
-        values = (None, entry) if isinstance(entry, int) else (pack(entry), None)
-        self._store.run("INSERT INTO journal (rows, until) VALUES (?, ?)", *values)
+        if isinstance(entry, int):
+            self._store.run("INSERT INTO journal (until) VALUES (?)", entry)
+        else:
+            self._store.run("INSERT INTO journal (rows) VALUES (?)", blob := pack(entry))
+            self._unpacked[blob] = entry
         ((entries, size),) = self._store.run("SELECT count(*), total(length(rows)) FROM journal")
         return entries >= _MOST_ENTRIES or size >= _MOST_JOURNAL_BYTES
 
@@ -48,7 +52,8 @@ class History:
         """`scores` are the latest, so that a restarted monitor has some to show."""
         blobs = self._open_rows()
         if blobs:
-            rows = _joined(blobs)
+            rows = merged([self._unpacked[blob] if blob in self._unpacked else unpack(blob) for blob in blobs])
+            self._unpacked.clear()
             self._store.run(
                 "UPDATE segments SET first = ?, last = ?, stored = ?, rows = ?, scores = NULL WHERE stored IS NULL",
                 *(rows["time"].min(), rows["time"].max(), time.time(), blobs[0] if len(blobs) == 1 else pack(rows)),
@@ -80,7 +85,7 @@ class History:
             [row[0] for row in self._store.run("SELECT rows FROM segments WHERE id = ?", *key)] for key in segments
         )
         for blobs in filter(None, chain(stored, [newest])):
-            rows = _joined(blobs).filter(pl.col("time").is_between(first, last))
+            rows = merged([unpack(blob) for blob in blobs]).filter(pl.col("time").is_between(first, last))
             if rows.height:
                 first = rows["time"][-1] + 1
                 yield rows
@@ -95,7 +100,3 @@ class History:
 
     def _open_rows(self) -> list[bytes]:
         return [row[0] for row in self._store.run("SELECT rows FROM journal WHERE rows IS NOT NULL ORDER BY id")]
-
-
-def _joined(blobs: list[bytes]) -> pl.DataFrame:
-    return merged([unpack(blob) for blob in blobs])

@@ -130,6 +130,8 @@ class Intake:
             wild = beyond & ripe & (arrived < arrived[in_line].max(initial=-1))  # the old time line went on after it
             if len(np.unique(times[beyond & ~wild])) < 2 or wild.any():
                 doubted = beyond
+        elif self.frontier is None and len(line) == 1 and line[0] > now + gap:
+            doubted = ~wild  # the very first time has no other to be held against
         return wild, doubted
 
     def _placed_standing(self, readings: pl.DataFrame) -> pl.DataFrame:

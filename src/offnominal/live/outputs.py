@@ -1,6 +1,7 @@
 """Delivery of stored messages, in order and at least once."""
 
 import json
+import math
 import os
 import threading
 import time
@@ -13,7 +14,7 @@ import httpx
 from offnominal.errors import InputError
 from offnominal.live import log
 from offnominal.live.credentials import secret
-from offnominal.live.lifecycle import Alarms
+from offnominal.live.lifecycle import Alarms, instant
 from offnominal.live.store import Store, StoreError
 
 _LONGEST_PAUSE = 10.0  # seconds between tries
@@ -84,11 +85,13 @@ class Alertmanager(Webhook):
         super().__init__(url, token)
         path = self._url.path.rstrip("/").removesuffix("/api/v2/alerts")
         self._url = self._url.copy_with(path=f"{path}/api/v2/alerts")
-        self._resent_at = -_RESEND_SECONDS
+        self._resent_at = -math.inf
 
     def send(self, message: dict[str, Any]) -> None:
         if message["alarm"]:
             self._post([_alert(message["alarm"], message["monitor"])])
+        else:  # shelving changes the state of open alarms
+            self._resent_at = -math.inf
 
     def keep_alive(self, alarms: Alarms) -> None:
         if time.monotonic() - self._resent_at >= _RESEND_SECONDS:
@@ -103,7 +106,8 @@ def _alert(alarm: dict[str, Any], monitor: str) -> dict[str, Any]:
     labels |= {"alarm": str(alarm["id"]), "incident": str(alarm["incident"])}
     notes = {name: str(alarm[name]) for name in ("summary", "kind", "state", "start", "peak")}
     notes["suspects"] = ", ".join(suspect["tag"] for suspect in alarm["suspects"])
-    ending = {"endsAt": alarm["returned"]} if alarm["returned"] else {}
+    ended = instant(time.time()) if alarm["state"] == "shelved" else alarm["returned"]
+    ending = {"endsAt": ended} if ended else {}
     return {"labels": labels, "annotations": notes, "startsAt": alarm["raised"]} | ending
 
 

@@ -15,6 +15,7 @@ from offnominal.data.table import BAD_STATE, Table
 # A reading has a value or a text, never both. A NaN value is a bad reading.
 COLUMNS = pl.Schema({"time": pl.Int64(), "tag": pl.String(), "value": pl.Float64(), "text": pl.String()})
 NONE = pl.DataFrame(schema=COLUMNS)
+_NULLS = NONE.clear(1)
 _LONGEST_TEXT = 200
 
 
@@ -62,7 +63,7 @@ def widen(readings: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     columns = readings["tag"].cast(pl.Enum(schema.names)).to_physical().to_numpy()
     places = np.full((len(schema.tags), len(times)), readings.height, np.uint32)  # one past the end is null
     places[columns, rows] = np.arange(readings.height)
-    values, texts = (readings[name].extend_constant(None, 1).gather(places.ravel()) for name in ("value", "text"))
+    values, texts = (readings[name].clone().append(_NULLS[name]).gather(places.ravel()) for name in ("value", "text"))
     any_text = texts.null_count() < len(texts)
     wide = [pl.Series("time", times)]
     for column, tag in enumerate(schema.tags):

@@ -1,5 +1,6 @@
 """A monitor as a process: its log on standard error, and a clean stop at Ctrl-C or SIGTERM."""
 
+import gc
 import logging
 import signal
 import threading
@@ -28,6 +29,7 @@ def run_with_dashboard(plan: Plan, host: str, port: int) -> None:
         dashboard.serving(service, listener, token) as address,
     ):
         log.info("Watching %s. The dashboard is at %s", service.source.name, address)
+        gc.freeze()  # or each full collection walks the libraries, and delays an alarm
         service.run()
 
 

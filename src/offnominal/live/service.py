@@ -46,6 +46,8 @@ class Service:
         self.problem = ""  # with the store
         self._model_seen = self._model_status()
         model = load(plan.model, plan.config)
+        if any(member.kind == "log" for member in model.ensemble.members):
+            log.warning("The model watches a log too. Only its tags are watched live.")
         with ExitStack() as exits:
             self.store = exits.enter_context(closing(Store(plan.state)))
             self.watcher = Watcher(model, self.store, plan.policy)

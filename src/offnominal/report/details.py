@@ -13,7 +13,7 @@ from offnominal.report.page import Cell, Figure, Table
 from offnominal.words import number
 
 _MOST_PANELS, _MOST_DETECTORS = 4, 3
-_LEAST_SHARE = 0.05  # of a suspect that gets a panel
+_LEAST_SHARE = 0.1  # of a suspect that gets a panel
 _CONTEXT_ROWS = 40  # at least, before and after
 _MOST_POINTS, _POINTS_IN_ALL = 1500, 170_000  # in one figure, and in the panels of all
 

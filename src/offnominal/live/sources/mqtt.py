@@ -1,14 +1,14 @@
 """An MQTT subscription whose messages are acknowledged only once they are stored."""
 
 import hashlib
+import socket
 import ssl
 import time
+from contextlib import suppress
 from typing import Any
 
 from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 
 from offnominal.errors import InputError
 from offnominal.live.credentials import secret
@@ -18,8 +18,7 @@ from offnominal.live.sources.protocol import RETRY_SECONDS, Address, Batch, Secu
 
 _GATHER_SECONDS = 0.02  # messages that come this close together share one write to disk
 _QUIET_SECONDS = 1.0  # after this long without a message, the broker's backlog is taken to be through
-_SESSION_SECONDS = 7 * 86_400
-_VERSIONS = {"5": mqtt.MQTTv5, "3.1.1": mqtt.MQTTv311}
+_PUBACK = b"\x40\x02"
 
 
 class Mqtt(Source):
@@ -27,36 +26,28 @@ class Mqtt(Source):
 
     def __init__(self, url: str, setting: Setting) -> None:
         encrypted = url.lower().startswith("mqtts")
-        address = Address(url, 8883 if encrypted else 1883, ["topic", "version"])
+        address = Address(url, 8883 if encrypted else 1883, ["topic"])
         address.guard_password(encrypted, setting.security, "Use mqtts://")
         self.name = address.public
         self._topic = address.options.get("topic") or address.path.removeprefix("/") or "#"
         levels = self._topic.split("/")
         if "#" in levels[:-1] or any(len(level) > 1 and {"+", "#"} & set(level) for level in levels):
             raise InputError(f'"{self._topic}" is not a topic filter: + stands for a whole level, and # comes last.')
-        version = _VERSIONS.get(address.options.get("version", "5"))
-        if version is None:
-            raise InputError("The MQTT version is 5 or 3.1.1.")
 
         # The broker keeps a session, and what it has queued for it, under this id.
         identity = "offnominal" + hashlib.sha256((setting.monitor_id + self._topic).encode()).hexdigest()[:13]
-        session: dict[str, Any] = {}
-        if version == mqtt.MQTTv5:
-            properties = Properties(PacketTypes.CONNECT)
-            properties.SessionExpiryInterval, properties.ReceiveMaximum = _SESSION_SECONDS, 65_535
-            session = {"clean_start": False, "properties": properties}
-        clean = None if session else False
-        self._client = mqtt.Client(CallbackAPIVersion.VERSION2, identity, clean, protocol=version, manual_ack=True)
+        # Every broker speaks MQTT 3.1.1, and paho reads it four times as fast as version 5.
+        self._client = mqtt.Client(CallbackAPIVersion.VERSION2, identity, clean_session=False, manual_ack=True)
         self._client.on_connect, self._client.on_subscribe = self._on_connect, self._on_subscribe
-        self._client.on_message = lambda _client, _data, message: self._messages.append(message)
+        self._client.on_message = self._on_message
         if address.user:
             self._client.username_pw_set(address.user, address.password)
         if encrypted:
             self._client.tls_set_context(_tls(setting.security))
-        self._client.connect_async(address.host, address.port, keepalive=30, **session)
+        self._client.connect_async(address.host, address.port, keepalive=30)
 
         self._payloads = Payloads(setting)
-        self._messages: list[mqtt.MQTTMessage] = []  # polled, and not yet stored
+        self._messages: list[tuple[str, bytes | bytearray, bool, int]] = []  # polled, and not yet stored
         self._expects_session = setting.frontier is not None
         self._missed = False
         self._tried_at = self._heard_at = -RETRY_SECONDS
@@ -72,19 +63,28 @@ class Mqtt(Source):
         if not self._messages:
             return Batch()
         fresh, retained, unreadable = Collector(), Collector(), 0
-        for message in self._messages:
+        for topic, payload, is_retained, _ in self._messages:
             try:
-                self._payloads.read(message.topic, message.payload, retained if message.retain else fresh)
+                self._payloads.read(topic, payload, retained if is_retained else fresh)
             except ValueError as error:
                 unreadable += 1
                 if not self.problem.startswith("a payload"):  # one line in the log, however many there are
-                    self._complain(f"a payload on {message.topic!r} was skipped: {error}")
+                    self._complain(f"a payload on {topic!r} was skipped: {error}")
         missed, self._missed = self._missed, False
         return Batch(fresh.frame(), retained.frame(), unreadable=unreadable, missed=missed)
 
     def stored(self) -> None:
-        for message in self._messages:
-            self._client.ack(message.mid, message.qos)
+        # Client.ack makes two system calls for each message, which limits the rate at one topic for each tag.
+        acknowledgements = b"".join(_PUBACK + number.to_bytes(2) for _, _, _, number in self._messages if number)
+        line = self._client.socket()
+        if acknowledgements and isinstance(line, socket.socket):
+            try:
+                line.settimeout(10)
+                line.sendall(acknowledgements)
+                line.setblocking(False)
+            except OSError:  # the broker sends those messages again
+                with suppress(OSError):
+                    line.shutdown(socket.SHUT_RDWR)
         self._messages.clear()
 
     def close(self) -> None:
@@ -115,10 +115,12 @@ class Mqtt(Source):
             self.connected = False
             self._complain("the connection was lost")
 
+    def _on_message(self, _client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
+        self._messages.append((message.topic, message.payload, message.retain, message.mid if message.qos else 0))
+
     def _on_connect(self, client: mqtt.Client, _data: Any, flags: Any, reason: Any, _properties: Any) -> None:
         if reason.is_failure:
-            hint = ". Add ?version=3.1.1 to the address" if "version" in str(reason) else ""
-            self._complain(f"the broker refused the connection ({reason}){hint}")
+            self._complain(f"the broker refused the connection ({reason})")
             return
         self._missed |= self._expects_session and not flags.session_present
         self._expects_session = True
