@@ -50,7 +50,8 @@ def event_figures(findings: Findings, events: Sequence[Event]) -> dict[int, Figu
             if trend["observed"].is_finite().any():
                 title = suspect.tag[:80] + f" ({suspect.unit})" * bool(suspect.unit) + f", by {detector}" * several
                 column = schema.columns.get(suspect.tag)
-                panels.append(Panel(title, trend, () if column is None else schema.tags[column].states))
+                states = () if column is None else schema.tags[column].states
+                panels.append(Panel(title, trend, states and (*states, "a new state")))
         begin, stop = np.searchsorted(stamps, [first, last + 1]).tolist()
         if begin < stop:
             figures[event.id] = event_figure(event, findings.scores[begin:stop], panels, points, schema, clock)

@@ -63,11 +63,13 @@ def score_figure(scores: pl.DataFrame, events: Sequence[Event], schema: Schema, 
         if chosen := [event for event in events if (event.kind == "data") == data]:
             rows = np.searchsorted(stamps, [clock.stamp(event.start) for event in chosen]).clip(max=len(x) - 1)
             numbered = not data and len(chosen) <= _MOST_NUMBERED
+            roomy = np.diff(x[rows], prepend=-np.inf) > np.ptp(x) / 70
+            numbers = [str(event.id) * room for event, room in zip(chosen, roomy.tolist())]
             traces.append(
                 {"x": x[rows], "y": [0.03 if data else 0.92] * len(rows), "yaxis": "y2", "name": name, "meta": "links"}
                 | {"mode": "markers+text" if numbered else "markers", "cliponaxis": False, "hoverinfo": "text"}
                 | {"marker": {"color": colour, "symbol": symbol, "size": 9}, "customdata": list(map(anchor, chosen))}
-                | {"text": [str(event.id) for event in chosen], "textposition": "top center", "textfont": {"size": 11}}
+                | {"text": numbers, "textposition": "top center", "textfont": {"size": 11}}
                 | {"hovertext": [f"Event {event.id}: {event.summary[:120]}" for event in chosen]}
             )
     layout = {
@@ -110,8 +112,12 @@ def event_figure(
     }
     for index, panel in enumerate(panels):
         top = height - index * (_PANEL + _PANEL_GAP)
-        states = {"tickvals": list(range(len(panel.states))), "ticktext": panel.states} if panel.states else {}
-        layout[f"yaxis{index + 2}"] = {"domain": [(top - _PANEL) / height, top / height], "nticks": 5} | states
+        scale = (
+            {"tickvals": list(range(len(panel.states))), "ticktext": panel.states}
+            if panel.states
+            else _reading_axis(panel.trend)
+        )
+        layout[f"yaxis{index + 2}"] = {"domain": [(top - _PANEL) / height, top / height], "nticks": 5} | scale
         labels.append(_label(panel.title, top / height, "paper"))
         for trace in _band_traces(panel, thinning):
             legend = {"legendgroup": trace["name"]} | ({"showlegend": False} if index else {})
@@ -140,6 +146,17 @@ def _band_traces(panel: Panel, thinning: Thinning) -> list[dict[str, Any]]:
         {"y": expected, "name": "Expected", "line": {"color": tint(BLUE, 0.8), "width": 1} | shape},
         {"y": observed, "name": "Reading", "line": {"color": INK, "width": 1.5} | shape},
     ]
+
+
+def _reading_axis(trend: pl.DataFrame) -> dict[str, Any]:
+    """A band that is very wide for a row or two, as when a filter restarts, must not flatten the rest."""
+    lines, edges = (
+        np.concatenate([trend[name] for name in names]) for names in (("observed", "expected"), ("low", "high"))
+    )
+    edges = edges[np.isfinite(edges)]
+    shown = np.r_[lines[np.isfinite(lines)], np.quantile(edges, [0.02, 0.98]) if len(edges) else []]
+    margin = 0.08 * np.ptp(shown)
+    return {"range": [float(shown.min() - margin), float(shown.max() + margin)]} if margin else {}
 
 
 def _score_line(score: Array) -> dict[str, Any]:
