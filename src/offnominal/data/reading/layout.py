@@ -202,7 +202,7 @@ def _long(
     sample = cells.filter(time.main.of(cells).is_not_null()) if time.main.of(cells).has_nulls() else cells
     if sample.height > 40_000:  # all rows of some times, since an export may go tag by tag
         when = time.columns[len(time.columns) > 1 and time.main.holds == "dates"].of(sample)
-        sample = sample.filter(when.is_in(when.gather_every(sample.height // 100).implode()))
+        sample = sample.filter(when.is_in(when.gather_every(sample.height // 100).implode())).head(100_000)
     chosen = tag
     if not tag:
         filled = [c for c in labels[:8] if c.of(sample).null_count() * 10 < sample.height]

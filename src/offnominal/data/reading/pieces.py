@@ -59,6 +59,8 @@ def convert(
 ) -> Piece:
     header = block.header
     keys = _keys(cells, layout) if layout.keys else None
+    if keys is not None and tally and (found := int(keys.approx_n_unique() or 0)) > 1.1 * MOST_TAGS:  # type: ignore[arg-type]
+        raise too_many(header.file, round(found, -3), "tags or more", MOST_TAGS)
     clocks = {}
     for source in layout.times:
         column = source.of(cells, header)
@@ -187,8 +189,6 @@ def _long(
     tags = pl.repeat(reading.name, len(time), eager=True) if keys is None else keys
     tags = tags + f".{reading.name}" if keys is not None and reading.name else tags
     tags = tags.cast(pl.Categorical)
-    if (found := tags.n_unique()) > MOST_TAGS:
-        raise too_many(block.header.file, found, "tags or more", MOST_TAGS)
     column, *others = (column.of(cells) for column in reading.columns)
     for other in others:
         column = as_text(column).fill_null(as_text(other))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 
 import polars as pl
 
@@ -42,7 +42,8 @@ class Sheet:
 
 
 def _ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """The next block is parsed while this one is looked through."""
+    """The next block is parsed while this one is looked through. The first may be refused, and is often the last."""
+    yield from islice(blocks, 1)
     block = next(blocks, None)
     with ThreadPoolExecutor(1) as pool:
         while block:
