@@ -1,7 +1,6 @@
 """The `offnominal` command. Each subcommand is the function of the same name in the module of that name."""
 
 import importlib
-import importlib.util
 import sys
 from typing import Annotated
 
@@ -50,8 +49,7 @@ def application() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"offnominal.cli.{name}"):
-            app.command()(getattr(importlib.import_module(f"offnominal.cli.{name}"), name))
+        app.command()(getattr(importlib.import_module(f"offnominal.cli.{name}"), name))
     return app
 
 
