@@ -208,10 +208,11 @@ def as_flags(values: pl.Series, place: str, abnormal: Any = ()) -> pl.Series:
 
 
 def pick_column(cells: pl.DataFrame, name: str, place: str) -> pl.Series:
-    if name not in cells.columns:
+    column = cells[name] if name in cells.columns else _named(cells, re.escape(name))
+    if column is None:
         hint = nearest(name, cells.columns) or f" It has {listing(cells.columns, 8)}."
         raise InputError(f'{place} has no column "{name}".{hint}')
-    return cells[name]
+    return column
 
 
 def _spelled(values: pl.Series) -> pl.Series:

@@ -66,11 +66,18 @@ class Explanation:
         self.limits = scene.replay.limits()
         self.value, self.baseline = scene(np.array([scene.observed, scene.healthy])).tolist()
         self._sign = -1 if self.target.subject is not None and self.value < self.baseline else 1
-        self._background = scene.neighbourhood()
+        alone = np.eye(len(self.names))
+        effects = scene(np.where(alone, scene.observed, scene.healthy)) - scene(np.where(alone, scene.healthy, scene.observed))
+        self.leaders = self._leaders(self._by_tag(effects + self.value - self.baseline))
+        # Where it takes several suspects to clear the alarm, some samples must have them all put right at once.
+        self._background = scene.neighbourhood(healthy=min(0.4 ** (1 / len(self.leaders)), 0.85))
         self.votes: dict[str, list[str]] = {}  # the tags that each method puts first
+        if self.event and self.target.members == slice(None) and self.event.suspects[0].tag in self.names:
+            self.votes["the report"] = [self.event.suspects[0].tag]
         chosen = [method for method in METHODS if method in methods]
         self.methods = {method: getattr(self, f"_{method}")() for method in track(chosen, "Explaining")}
-        self.leaders = self._leaders()
+        if "shap" in self.methods:
+            self.leaders = self._leaders(self.methods["shap"]["weights"])
 
     def _shap(self) -> dict[str, Any]:
         found = shapley(self.scene, self.scene.observed, self.scene.healthy)
@@ -130,7 +137,7 @@ class Explanation:
         samples = np.vstack(
             [scene.observed, scene.healthy, draw(self._background, _CURVES - 2, np.random.default_rng(1))]
         )
-        found = (curves(scene, samples, index, dial.grid()) for index, dial in enumerate(scene.dials))
+        found = (curves(scene.uncapped, samples, index, dial.grid()) for index, dial in enumerate(scene.dials))
         return {
             tag: {"grid": each.grid.tolist(), "curves": each.individual.tolist()}
             for tag, each in zip(self.names, found)
@@ -159,16 +166,21 @@ class Explanation:
         self.votes[method] = [*ranked][:1]
         return ranked
 
-    def _leaders(self) -> list[str]:
-        """The suspects that carry the alarm: by SHAP if it ran, else by what putting each right alone would do."""
-        alone = np.where(np.eye(len(self.names)), self.scene.healthy, self.scene.observed)
-        weights = (
-            self.methods["shap"]["weights"] if "shap" in self.methods else self._by_tag(self.value - self.scene(alone))
-        )
+    def _leaders(self, weights: dict[str, float]) -> list[str]:
+        """The suspects that carry the alarm: the weighty ones, and as many more as it takes to clear it."""
         ranked = sorted(weights, key=lambda tag: -self._sign * weights[tag])
-        return ranked[:1] + [
-            tag for tag in ranked[1:3] if weights[tag] * self._sign > _NOTABLE * abs(weights[ranked[0]])
-        ]
+        leaders = ranked[:1]
+        for tag in ranked[1:]:
+            short = self.past_limit(self._after(leaders)) and not self.past_limit(self.baseline)
+            if self._sign * weights[tag] > (0 if short else _NOTABLE * abs(weights[ranked[0]])):
+                leaders.append(tag)
+        return leaders
+
+    def _after(self, tags: list[str]) -> float:
+        """The target with these suspects put right."""
+        return self.scene.uncapped(
+            np.where(np.isin(self.names, tags), self.scene.healthy, self.scene.observed)[None]
+        ).item()
 
     def text(self, value: float) -> str:
         """A value of the target."""
@@ -178,13 +190,13 @@ class Explanation:
     def verdict(self) -> str:
         scene, when = self.scene, self.result.clock.text(self.time)
         dial = scene.dials[self.names.index(self.leaders[0])]
-        after = scene(np.where(np.isin(self.names, self.leaders), scene.healthy, scene.observed)[None]).item()
+        after = self._after(self.leaders)
         start = f"At {when} {self.target.name} was {self.text(self.value)}"
         if not self.past_limit(self.value):
             return f"{start}, within its limit, and {dial.feature.name} added most to it."
-        if self.past_limit(self.baseline) and abs(after - self.value) < abs(self.value) / 4:
+        if self.past_limit(self.baseline) and abs(after) > abs(self.value) * 3 / 4:
             return f"{start}, and no one suspect accounts for it."
-        others = f" and {listing(self.leaders[1:])} {'was' if len(self.leaders) == 2 else 'were'} off too"
+        others = f" and {listing(self.leaders[1:], 4)} {'was' if len(self.leaders) == 2 else 'were'} off too"
         return (
             f"{start} because {dial.feature.name} read {dial.feature.text(dial.observed)} where "
             f"{dial.feature.text(dial.healthy)} would be healthy{others if self.leaders[1:] else ''}; with "
@@ -195,9 +207,9 @@ class Explanation:
     def disagreement(self) -> str | None:
         """A sentence naming the methods that point elsewhere, if any does."""
         dissent = [
-            f"{METHODS[method]} points to {tags[0]}"
+            f"{METHODS.get(method, method)} points to {tags[0]}"
             for method, tags in self.votes.items()
-            if self.leaders[0] not in tags
+            if set(self.leaders).isdisjoint(tags)
         ]
         return f"The methods disagree: {listing(dissent, 6)}, not to {self.leaders[0]}." if dissent else None
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from offnominal.arrays import Array
 from offnominal.detectors.protocol import EXPECTED
-from offnominal.explain.replay import Replay
+from offnominal.explain.replay import CALM, Replay
 from offnominal.pipeline.knowledge import Knowledge
 
 _MOST_LEVELS = 8  # a tag with no more distinct values than this only ever takes those
-_RIDGE = 1e-3
 _TOLERANCE = 1.2  # a stand-in may raise the unrest by this factor
 
 
@@ -27,7 +26,9 @@ class Normal:
         self._centre, self.deviation = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
         self._scale = np.where(np.ma.ptp(values, axis=0).filled(0) > 0, self.deviation, np.inf)
         self._z = self._standard(knowledge.sample.values)
-        self._precision = np.linalg.inv(self._z.T @ self._z / len(self._z) + _RIDGE * np.eye(len(self.columns)))
+        # With rows to spare, the ridge is slight enough to keep exact identities, such as a total and its terms.
+        ridge = max((len(self.columns) / len(self._z)) ** 3, 1e-8)
+        self._precision = np.linalg.inv(self._z.T @ self._z / len(self._z) + ridge * np.eye(len(self.columns)))
         self.levels: dict[int, Array] = {}
         for column, readings in zip(self.columns, values.T):
             seen = np.unique(readings.compressed())
@@ -55,6 +56,16 @@ class Normal:
             readings = self._centre[places] + course * self.deviation[places]
             yield readings
             yield readings + np.nan_to_num(values[0, columns] - readings[0])
+
+    def implicated(self, values: Array, columns: Sequence[int]) -> list[int]:
+        """These tags, first those that the linear relations most need changed. The least needed goes in turn."""
+        places, order = [self.columns.index(column) for column in columns], []
+        pulls = self._standard(values) @ self._precision
+        while places:
+            covariance = np.linalg.inv(self._precision[np.ix_(places, places)])
+            needs = ((pulls[:, places] @ covariance) ** 2).sum(axis=0) / np.diag(covariance)
+            order.append(self.columns[places.pop(int(needs.argmin()))])
+        return order[::-1]
 
     def noise(self, donor: Array, column: int) -> Array:
         place = self.columns.index(column)
@@ -91,13 +102,22 @@ class Healer:
     def heal(self, columns: Sequence[int]) -> Array:
         """The window's values with these tags put right in turn, so that later ones do not inherit a fault."""
         unrest, values = self._in_turn(self._observed, columns)
-        if unrest > 1 and len(columns) > 1:  # tags that went wrong together can only be put right together
-            together = self._normal.stand_ins(self._observed, self._donor, columns)
-            start = min(
-                (self._normal.put(self._observed, columns, readings) for readings in together), key=self._unrest
-            )
-            values = min(values, self._in_turn(start, columns)[1], key=self._unrest)
+        if unrest > CALM and len(columns) > 1:
+            together, joint = self._in_turn(self._together(columns), columns)
+            if together * _TOLERANCE < unrest:
+                return joint
         return values
+
+    def _together(self, columns: Sequence[int]) -> Array:
+        """Tags that went wrong together can only be put right together. The fewest that do about as well as any."""
+        order = self._normal.implicated(self._observed[self._replay.onset :], columns)
+        options = [
+            self._normal.put(self._observed, order[:size], readings)
+            for size in range(2, len(order) + 1)
+            for readings in self._normal.stand_ins(self._observed, self._donor, order[:size])
+        ]
+        unrest = np.array([self._unrest(values) for values in options])
+        return options[np.argmax(unrest <= max(unrest.min() * _TOLERANCE, CALM))]
 
     def _in_turn(self, values: Array, columns: Sequence[int]) -> tuple[float, Array]:
         unrest = self._unrest(values)

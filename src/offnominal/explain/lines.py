@@ -9,9 +9,7 @@ import polars as pl
 from offnominal.arrays import Array
 from offnominal.data.block import Block
 from offnominal.explain.function import Feature
-from offnominal.explain.replay import Replay
-
-_CALM = 0.5  # unrest under which a window needs no more putting right
+from offnominal.explain.replay import CALM, Replay
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class LineDial:
         steps = 2 ** np.arange(int(np.log2(len(own) + 16)) + 2)
         counts = [len(own), *np.maximum(len(own) + np.outer(steps, [-1, 1]).ravel(), 0).tolist()]
         unrest = {count: replay.unrest(dial.turn(replay.block, count)) for count in dict.fromkeys(counts)}
-        return replace(dial, healthy=float(min(unrest, key=lambda count: max(unrest[count], _CALM))))
+        return replace(dial, healthy=float(min(unrest, key=lambda count: max(unrest[count], CALM))))
 
     def turn(self, block: Block, value: float) -> Block:
         lines, more = block.lines, round(value - self.observed)

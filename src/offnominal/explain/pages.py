@@ -51,7 +51,7 @@ def explanation_lines(explanation: "Explanation") -> Iterator[str]:
         if method in methods:
             names, weights = methods[method].get("conditions", {}), [*methods[method]["weights"].items()][:3]
             yield f"  {method.upper()}: " + ", ".join(
-                f"{names.get(tag, tag)} ({weight:+.3g})" for tag, weight in weights
+                f"{names.get(tag, tag)} ({round(weight, 9):+.3g})" for tag, weight in weights
             )
     if "anchors" in methods:
         yield f"  Anchors: {methods['anchors']['rule'] or 'none'}. {_anchor_sentence(explanation)}"
@@ -91,7 +91,7 @@ def _courses(explanation: "Explanation") -> Figure:
     moments = [clock.moment(stamp) for stamp in scene.replay.block.time]
     times = [clock.run(moment)[1] for moment in moments] if clock.runs else moments
     panels = []
-    for dial in (scene.dials[explanation.names.index(name)] for name in explanation.leaders):
+    for dial in (scene.dials[explanation.names.index(name)] for name in explanation.leaders[:4]):
         lines = zip(dial.courses, ["healthy", "read"], [style.GREY, style.BLUE])
         traces = [{"x": times, "y": course, "name": name, "line": {"color": colour}} for course, name, colour in lines]
         panels.append((_titled(dial.feature), traces))

@@ -13,6 +13,8 @@ from offnominal.errors import InputError
 from offnominal.fusion.ensemble import Ensemble, Judgement
 from offnominal.result import Result
 
+CALM = 0.5  # unrest under which a window needs no more putting right
+
 
 @dataclass(frozen=True)
 class Target:
@@ -64,6 +66,10 @@ class Replay:
     def _buffers(self) -> Judgement:
         return self.target.ensemble.blank(len(self.block.time))
 
+    @cached_property
+    def _as_read(self) -> Array:
+        return self.judge(self.block).scores[self.onset :].copy()
+
     def judge(self, block: Block) -> Judgement:
         """The result is overwritten by the next call."""
         state = [fork(own) for own in self.state[self.target.members]]
@@ -81,7 +87,11 @@ class Replay:
 
     def unrest(self, block: Block) -> float:
         """How abnormal the window is: the mean squared score of the event's rows, and that of the last."""
-        squares = np.fmax(self.judge(block).score[self.onset :], 0) ** 2
+        as_read, judged = self._as_read, self.judge(block)
+        scores = judged.scores[self.onset :]
+        # A change that only stops a detector from judging has put nothing right.
+        dodged = np.fmax.reduce(np.where(np.isnan(scores), as_read, 0), axis=1, initial=0)
+        squares = np.fmax(judged.score[self.onset :], dodged) ** 2
         return float(squares.mean() + squares[-1]) / 2
 
     def limits(self) -> tuple[float, float]:

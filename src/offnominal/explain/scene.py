@@ -12,6 +12,7 @@ from offnominal.explain.healthy import Normal
 from offnominal.explain.lines import LineDial
 from offnominal.explain.replay import Replay
 
+_CAP = 1.25
 _GRID = np.arange(-4, 6) / 4  # for curves: 0 is healthy and 1 is as observed
 
 
@@ -82,7 +83,17 @@ class Scene:
         self._known: dict[bytes, float] = {}  # the methods share many samples
 
     def __call__(self, samples: Array) -> Array:
-        """The target for each row of (samples, suspects)."""
+        """The target for each row of (samples, suspects).
+
+        Changing one of two tags that must agree can raise a score a hundredfold, which would drown what matters here:
+        what lowers it. So a score is capped a little above the observed one.
+        """
+        if self.replay.target.subject is not None:
+            return self.uncapped(samples)
+        ends = self.uncapped(np.array([self.observed, self.healthy]))
+        return np.minimum(self.uncapped(samples), _CAP * max(*ends, 1))
+
+    def uncapped(self, samples: Array) -> Array:
         return np.array([self._value(sample) for sample in samples])
 
     def _value(self, sample: Array) -> float:
@@ -95,7 +106,7 @@ class Scene:
             self._known[key] = self.replay.value(block)
         return self._known[key]
 
-    def neighbourhood(self, healthy: float = 0.4) -> Array:
+    def neighbourhood(self, healthy: float) -> Array:
         """(samples, suspects): each is put right in this share of them, and else lies between that and as observed."""
         shares = np.maximum(np.linspace(-healthy / (1 - healthy), 1, 1000), 0)
         return np.column_stack([dial.between(shares) for dial in self.dials])

@@ -14,6 +14,7 @@ from offnominal.explain.scene import Scene, TagDial
 from offnominal.result import Result
 
 _MOST_SCREENED = 100  # tags, each of which costs a replay
+_NAMED_SHARE = 0.05
 _MOST_MESSAGES = 4
 _EXAMPLE_LINES = 5000
 
@@ -28,9 +29,12 @@ class Suspects:
         healer = Healer(self._line_dials(replay)[1], self._normal)
         columns = [c for c in self._normal.columns if target.subject is not None or not schema.tags[c].context]
         effects = dict(zip(columns, healer.effects(columns)))
-        named = {suspect.tag for suspect in event.suspects} if event and target.members == slice(None) else set()
-        effects |= {column: np.inf for column in columns if schema.names[column] in named}
-        leading = sorted(filter(effects.get, effects), key=lambda column: -effects[column])
+        columns = list(filter(effects.get, columns))
+        first = self._normal.implicated(replay.block.values[replay.onset :], columns)[: MOST_SUSPECTS // 2]
+        if event and target.members == slice(None):
+            first += [schema.columns.get(each.tag, -1) for each in event.suspects if each.share >= _NAMED_SHARE]
+        leading = sorted(effects, key=lambda column: (column not in first, -effects[column]))
+        leading = [column for column in leading if effects[column] or column in first]
         self._columns = healer.by_relief(leading[: MOST_SUSPECTS - len(self._messages)])
         self.scene = self._scene(replay, self._columns)
 
