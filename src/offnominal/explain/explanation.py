@@ -67,7 +67,9 @@ class Explanation:
         self.value, self.baseline = scene(np.array([scene.observed, scene.healthy])).tolist()
         self._sign = -1 if self.target.subject is not None and self.value < self.baseline else 1
         alone = np.eye(len(self.names))
-        effects = scene(np.where(alone, scene.observed, scene.healthy)) - scene(np.where(alone, scene.healthy, scene.observed))
+        effects = scene(np.where(alone, scene.observed, scene.healthy)) - scene(
+            np.where(alone, scene.healthy, scene.observed)
+        )
         self.leaders = self._leaders(self._by_tag(effects + self.value - self.baseline))
         # Where it takes several suspects to clear the alarm, some samples must have them all put right at once.
         self._background = scene.neighbourhood(healthy=min(0.4 ** (1 / len(self.leaders)), 0.85))

@@ -79,10 +79,10 @@ def draw(background: Array, samples: int, rng: np.random.Generator) -> Array:
 
 
 def cuts(background: Array, parts: int) -> Array:
-    """(parts - 1, features) values that split each column into equal parts, midway to the next larger value, if any."""
+    """(parts - 1, features) cuts of each column into equal parts, midway between distinct values; infinite if none."""
     rising = np.sort(background, axis=0)
     below = rising[(len(rising) - 1) * np.arange(1, parts) // parts]
     for feature, column in enumerate(rising.T):
-        above = column[np.searchsorted(column, below[:, feature], "right").clip(max=len(column) - 1)]
-        below[:, feature] = np.where(above > below[:, feature], (above + below[:, feature]) / 2, np.inf)
+        above = np.minimum(np.searchsorted(column, below[:, feature], "right"), np.searchsorted(column, column[-1]))
+        below[:, feature] = np.where(above > 0, (column[above - 1] + column[above]) / 2, np.inf)
     return below

@@ -65,7 +65,7 @@ class TagDial:
     def between(self, shares: Array) -> Array:
         if self.levels is not None:
             return np.where(shares > 1 / 6, self.observed, self.healthy)
-        return self.healthy + shares * (self.observed - self.healthy)
+        return np.where(shares == 1, self.observed, self.healthy + shares * (self.observed - self.healthy))
 
     def grid(self) -> Array:
         if self.levels is not None:
@@ -107,6 +107,7 @@ class Scene:
         return self._known[key]
 
     def neighbourhood(self, healthy: float) -> Array:
-        """(samples, suspects): each is put right in this share of them, and else lies between that and as observed."""
-        shares = np.maximum(np.linspace(-healthy / (1 - healthy), 1, 1000), 0)
+        """(samples, suspects): each is put right in this share of them. Of the rest, a quarter are just as observed,
+        since a freeze is one only then, and the others lie in between."""
+        shares = np.interp(np.linspace(0, 1, 1000), [healthy, (3 + healthy) / 4], [0, 1])
         return np.column_stack([dial.between(shares) for dial in self.dials])
