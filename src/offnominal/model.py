@@ -55,6 +55,7 @@ class Model:
         return Monitor(self.knowledge, state)
 
     def save(self, path: str | Path) -> None:
+        """Write the model file, whole or not at all."""
         write_atomically(path, seal("model", self.knowledge.model_dump()))
 
     def with_tree(self, tree: str | None, threshold: float | None = None) -> "Model":

@@ -88,6 +88,7 @@ class Monitor:
         self._stream.feed.aligner.shelve(self._knowledge.layout.column(tag), stamp)
 
     def unshelve(self, tag: str) -> None:
+        """Put a tag back into the score."""
         self._stream.feed.aligner.shelve(self._knowledge.layout.column(tag), -_FOREVER)
 
     def dump(self) -> bytes:

@@ -7,7 +7,7 @@ from offnominal.pipeline.findings import Findings
 
 
 class Result(Findings):
-    """`scores`, `events`, `notices` and `verdict`, with `trend` for the details and `report` for the page."""
+    """`scores`, `events`, `alarms` (the events less the data events), `notices` and `verdict`."""
 
     def report(self, path: str | Path) -> Path:
         """Write the report, one HTML file that opens offline."""

@@ -25,6 +25,8 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Event:
+    """One alarm from start to end, or one spell of bad data."""
+
     id: int  # counts from 1 in order of start, and stays the same while the event is updated
     start: datetime
     end: datetime | None  # its last row; None while it is open

@@ -49,7 +49,8 @@ def application() -> typer.Typer:
     app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})(_root)
     for name in COMMANDS:
-        app.command()(getattr(importlib.import_module(f"offnominal.cli.{name}"), name))
+        command = getattr(importlib.import_module(f"offnominal.cli.{name}"), name)
+        app.command(short_help=command.__doc__.splitlines()[0])(command)
     return app
 
 

@@ -27,7 +27,7 @@ def demo(
     ] = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="Changes the noise, and the faults' times and sizes.")] = 0,
     live: Annotated[bool, Option("--live", help="Run the boiler behind a local OPC UA server, and watch it.")] = False,
-    port: Annotated[int, Option(metavar="N", help="With --live, the dashboard's port.")] = 8750,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="With --live, the dashboard's port.")] = 8750,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a plant with faults, then fit, detect and report."""

@@ -6,7 +6,7 @@ from typer import Argument
 from offnominal.cli.options import AsJson, ConfigFile, Group, with_groups
 from offnominal.cli.output import tell
 
-Inspected = Annotated[list[Path], Argument(metavar="FILE...", help="A model, or exports.")]
+Inspected = Annotated[list[Path], Argument(metavar="FILE", help="A model, or exports.")]
 
 
 @with_groups

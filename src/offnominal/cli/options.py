@@ -11,7 +11,7 @@ from typer import Argument, Option
 from offnominal.errors import InputError
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model from `fit`.")]
-Files = Annotated[list[Path] | None, Argument(metavar="FILE...", help="Exports: files, folders or archives.")]
+Files = Annotated[list[Path] | None, Argument(metavar="FILE", help="Exports: files, folders or archives.")]
 Logs = Annotated[list[Path] | None, Option("--log", metavar="FILE", help="A text log on the same clock. Repeatable.")]
 ConfigFile = Annotated[Path | None, Option("--config", metavar="TOML", help="A config with detectors and options.")]
 OutFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write into.")]

@@ -20,7 +20,7 @@ _ROW = "{:>5}  {:19}  {:6}  {:10}  {}"
 def refit(
     model: ModelFile,
     files: Annotated[
-        list[Path] | None, Argument(metavar="FILE...", help="Exports since training, if no monitor has stored them.")
+        list[Path] | None, Argument(metavar="FILE", help="Exports since training, if no monitor has stored them.")
     ] = None,
     *,
     output: Annotated[
