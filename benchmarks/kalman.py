@@ -25,11 +25,12 @@ def attacks(seeds):
         fused, faults = offnominal.fit(boiler.simulate(86_400, 3 * seed), config), boiler.attacks(seed)
         attacked, labels = boiler.simulate(boiler.ATTACK_SECONDS, 3 * seed + 1, faults), boiler.labels(faults).rows()
         result = fused.detect(attacked)
+        scores = result.detector_scores().fill_nan(0)
         for start, end, _, what in labels:
             during = pl.col("time").is_between(start, end)
             caught[what, "fused"] += result.scores.filter(during)["alarm"].any()
             for name in fused.detectors:
-                caught[what, name] += result.detector_scores.filter(during)[name].max() > 1
+                caught[what, name] += scores.filter(during)[name].max() > 1
         false["attacked"] += sum(
             not any(start <= event.start <= end + RECOVERY for start, end, *_ in labels) for event in result.events
         )

@@ -116,10 +116,9 @@ def _weighted(filter: Filter, loudness: Array, settings: KalmanSettings) -> Filt
     excess = np.maximum(np.maximum(power / np.maximum(readings, 1), loudest / _LOUDEST) / white, 1)
     caution = np.clip(excess / 1.5, 1, 2.5)  # where the equations leave something out, it may yet be larger
     sensors["weights"] = (readings >= 10 * SCALES) / (white * excess * caution)
-    if settings.limit:
-        by_tag = settings.limit if isinstance(settings.limit, dict) else {}
-        sensors["limit"] = [by_tag.get(tag, settings.limit) for tag in filter.system.sensors]
-        # A reading past the user's limit is not believed, unless noise alone would often put it there.
-        at_limit = _GATE / np.maximum(sensors["limit"] ** 2 / sensors["usual"], 25)
-        sensors["weights"][:, 0] = np.maximum(sensors["weights"][:, 0], at_limit)
+    for tag, sensor in zip(filter.system.sensors, sensors):
+        if limit := settings.limit.get(tag) if isinstance(settings.limit, dict) else settings.limit:
+            # A reading past the user's limit is not believed, unless noise alone would often put it there.
+            sensor["limit"] = limit
+            sensor["weights"][0] = max(sensor["weights"][0], _GATE / max(limit**2 / sensor["usual"], 25))
     return filter.but(sensors=plain(sensors))

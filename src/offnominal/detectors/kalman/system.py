@@ -85,7 +85,6 @@ class System(Record):
         _only(settings.noise, self.states + self.sensors, "noise", "state or measured tag")
         if isinstance(settings.limit, dict):
             _only(settings.limit, self.sensors, "limit", "measured tag")
-            _only(self.sensors, settings.limit, "limit", "key, and each measured tag needs one")
         for tag, tree in zip(self.sensors, self.plain[len(self.states) :]):
             if tag in names(tree):
                 raise InputError(f"measurements.{tag} reads {tag} itself. Say what it should read, from the states.")

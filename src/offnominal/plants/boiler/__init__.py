@@ -5,10 +5,19 @@ demo_faults(seed), attacks(seed)    lists of `Fault`; `labels(faults)` gives the
 """
 
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
 
 from offnominal.plants.boiler.circuit import NOISE, START, TAGS, Fault, labels, simulate
 from offnominal.plants.boiler.faults import ATTACK_SECONDS, DEMO_SECONDS, attacks, demo_faults
 from offnominal.plants.scenario import Scenario
+
+if TYPE_CHECKING:
+    from offnominal.model import Model
+    from offnominal.result import Result
 
 __all__ = ["ATTACK_SECONDS", "CONFIG", "NOISE", "TAGS", "Fault", "attacks", "labels", "scenario", "simulate"]
 
@@ -32,4 +41,15 @@ tree = "max(plant, tank)"
 def scenario(seed: int) -> Scenario:
     faults, next_day = demo_faults(seed), START + timedelta(days=1)
     test = simulate(DEMO_SECONDS, 2 * seed + 1, faults, next_day)
-    return Scenario(simulate(86_400, 2 * seed), test, labels(faults, next_day), CONFIG)
+    table = labels(faults, next_day)
+    epilogue = partial(_only_by_equations, table)
+    return Scenario(simulate(86_400, 2 * seed), test, table, CONFIG, epilogue=epilogue)
+
+
+def _only_by_equations(faults: pl.DataFrame, folder: Path, model: "Model", result: "Result") -> list[str]:
+    scores, said = result.detector_scores().fill_nan(0), []
+    for start, end, _, what in faults.rows():
+        peaks = scores.filter(pl.col("time").is_between(start, end)).max()
+        if peaks["plant"][0] < 1 <= peaks["tank"][0]:
+            said.append(f"Only the tank's equation noticed that {what}.")
+    return said

@@ -79,7 +79,7 @@ def _distrust(plant: Plant, memory: Memory, work: Work, j: int, scale: int) -> N
             forget(memory.watches[other])
     if scale >= _SLOW or average * watch.offset > 0:
         watch.mode, watch.steady = GRADUAL, watch.steady if watch.mode == GRADUAL else 0
-    watch.rows = 0
+    watch.rows, watch.before = 0, abs(watch.offset)
     forget(watch)
 
 
@@ -106,7 +106,9 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
         undone = watch.sign * watch.former < 0 and abs(watch.offset + watch.former) + margin < (
             0.5 * size + gradual * deviation
         )
-        gone = size + margin < 0.4 * watch.peak and (watch.rows >= 16 or not gradual)  # and not just passing by
+        # A gradual offset has gone once it has jumped most of the way back, or crept nearly all of it.
+        home = max(0.4 * watch.before, 0.1 * watch.peak + deviation) if gradual else np.inf
+        gone = size + margin < min(0.4 * watch.peak, home) and (watch.rows >= 16 or not gradual)
         accepted = watch.steady > plant.hold * (1 if gradual else SUDDEN_HOLDS)
         if gradual or watch.rows < min(16, 1 / filter_gain) or undone or gone or accepted:
             work.readings[j] = np.nan  # the state coasts; past this, a sudden offset is subtracted and the rest is used
@@ -121,9 +123,10 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
 
 @inlined
 def report(plant: Plant, memory: Memory, work: Work, values: Array, row: int, verdict: Verdict) -> None:
-    raw, total, doubted = -1.0, 0.0, 0
+    raw, total, doubted, limited = -1.0, 0.0, 0, False
     for j in range(plant.m):
         doubted += memory.watches[j].mode != TRUSTED
+        limited |= plant.sensors[j].limit > 0
     for j in range(plant.m):
         watch, sensor, observed = memory.watches[j], plant.sensors[j], values[row, plant.columns[j]]
         expected = work.expected[j] if watch.seen > plant.settle else np.nan
@@ -135,6 +138,8 @@ def report(plant: Plant, memory: Memory, work: Work, values: Array, row: int, ve
         evidence = watch.evidence
         if watch.mode and not sensor.limit:
             evidence = max(evidence, plant.gate * (2 + watch.offset**2 / sensor.usual / 4))
+        if limited and not sensor.limit:  # beside the user's own limits, which alarm at 1, the gate is this one's limit
+            evidence /= plant.gate
         verdict.symptoms[row, j] = _LYING if watch.mode == SUDDEN and doubted == 1 else 0
         verdict.parts[row, j] = 0.0
         if not isnan(observed - expected + evidence):

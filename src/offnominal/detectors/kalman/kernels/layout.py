@@ -32,6 +32,15 @@ def _floats(scalars: str, by_scale: str = "") -> np.dtype:
 STATE_FIT = _floats("mean variance noise blind")
 # `usual` is the innovation's variance, and `limit` the user's own or 0. Weights turn squared averages into evidence.
 SENSOR_FIT = _floats("noise usual limit", "weights")
+_WATCH = _floats(
+    "seen "  # readings since the start
+    "evidence "  # on the latest reading
+    "mode offset sign "  # how the sensor is held to be off, by how much, and which way
+    "rows before "  # readings since the offset last changed, and its size until then
+    "peak mark steady "  # its largest size; its size when it last grew clearly, and the rows since
+    "former",  # what the state took in of an earlier offset, which a repair would undo
+    "averages power loudest",  # of normalised innovations; the sum and the largest of their squares
+)
 
 PLANT = np.dtype(
     [
@@ -58,12 +67,7 @@ MEMORY = np.dtype(
         ("covariance", float, _TABLE),
         ("pulls", float, (len(SCALES), MOST)),  # how far recent readings have moved the mean
         ("tracks", _floats("increment lost"), MOST),  # the latest increment, and for how many rows there was none
-        # The offset that a sensor is held to have, and the running averages of its normalised innovations.
-        (
-            "watches",
-            _floats("seen evidence mode offset sign rows peak mark steady former", "averages power loudest"),
-            MOST,
-        ),
+        ("watches", _WATCH, MOST),
     ]
 )
 WORK = np.dtype(
