@@ -34,11 +34,14 @@ def attacks(seeds):
         false["attacked"] += sum(
             not any(start <= event.start <= end + RECOVERY for start, end, *_ in labels) for event in result.events
         )
-        false["healthy"] += len(fused.detect(boiler.simulate(86_400, 3 * seed + 2)).events)
-    print("| Attack | learned | kalman | fused |\n|---|--:|--:|--:|")
+        for event in fused.detect(boiler.simulate(86_400, 3 * seed + 2)).events:
+            false["healthy"] += 1
+            false[f"healthy, led by {event.suspects[0].detector}"] += 1
+    columns = [*fused.detectors, "fused"]
+    print("| Attack |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
     for what in (fault.what for fault in faults):
-        print(f"| {what} | {caught[what, 'plant']} | {caught[what, 'tank']} | {caught[what, 'fused']} |")
-    print(f"False events: {false['attacked']} in {seeds} attacked runs, {false['healthy']} in {seeds} healthy days")
+        print(f"| {what} |", " | ".join(str(caught[what, column]) for column in columns), "|")
+    print(f"False events in {seeds} attacked runs and {seeds} healthy days:", dict(false))
 
 
 def sensors(seeds):

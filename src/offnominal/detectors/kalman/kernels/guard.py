@@ -73,7 +73,7 @@ def _distrust(plant: Plant, memory: Memory, work: Work, j: int, scale: int) -> N
             for other in range(len(SCALES)):
                 memory.pulls[other, i] = 0.0
     if watch.mode == TRUSTED:
-        watch.mode, watch.sign, watch.steady = SUDDEN, np.sign(average), 0
+        watch.mode, watch.sign, watch.steady, watch.age = SUDDEN, np.sign(average), 0, 0
         watch.peak = watch.mark = abs(average) * sqrt(plant.sensors[j].usual)
         for other in range(plant.m):  # their averages hold this sensor's error too
             forget(memory.watches[other])
@@ -91,7 +91,7 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
         residual = work.readings[j] - work.expected[j]
         if watch.mode == TRUSTED:
             continue
-        watch.steady += 1
+        watch.steady, watch.age = watch.steady + 1, watch.age + 1
         if isnan(residual) or watch.seen <= plant.settle:
             continue
         gradual, deviation, filter_gain = watch.mode == GRADUAL, sqrt(sensor.usual), 1 - sensor.noise / sensor.usual
@@ -118,6 +118,9 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
             loosen(plant, memory, work, j, 2 * (abs(watch.offset) + deviation))
             watch.mode, watch.offset = TRUSTED, 0.0
             forget(watch)
+            for other in range(plant.m):  # what drifted while this sensor was not believed is likely its doing
+                if memory.watches[other].mode == GRADUAL and memory.watches[other].age < watch.age:
+                    memory.watches[other].steady = max(memory.watches[other].steady, plant.hold - 30)
             news[row, j] = ACCEPTED if accepted else 0
 
 

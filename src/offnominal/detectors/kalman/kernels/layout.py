@@ -35,7 +35,7 @@ SENSOR_FIT = _floats("noise usual limit", "weights")
 _WATCH = _floats(
     "seen "  # readings since the start
     "evidence "  # on the latest reading
-    "mode offset sign "  # how the sensor is held to be off, by how much, and which way
+    "mode offset sign age "  # how the sensor is held to be off, by how much, which way, and for how many rows
     "rows before "  # readings since the offset last changed, and its size until then
     "peak mark steady "  # its largest size; its size when it last grew clearly, and the rows since
     "former",  # what the state took in of an earlier offset, which a repair would undo
