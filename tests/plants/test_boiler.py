@@ -1,6 +1,10 @@
+import tomllib
+
 import numpy as np
 import pytest
 
+import offnominal
+from offnominal.config import Choices, Config
 from offnominal.plants import boiler
 from offnominal.plants.boiler import Fault, simulate
 
@@ -34,3 +38,9 @@ def test_seeds_repeat_and_differ():
     assert (
         first.train["time"].max() < first.faults["start"].min() < first.faults["end"].max() < first.test["time"].max()
     )
+
+
+def test_only_the_equations_catch_the_demos_slow_fake(tmp_path):
+    demo = boiler.scenario(0)
+    model = offnominal.fit(demo.train[:30_000], Config(Choices(**tomllib.loads(demo.config))))
+    assert any("drifting slowly" in line for line in demo.epilogue(tmp_path, model, model.detect(demo.test)))

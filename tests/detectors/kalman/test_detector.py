@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+import offnominal
+from examples.hai.simulate import write
 from offnominal import conformance
 from offnominal.plants import boiler
 from offnominal.plants.boiler import Fault
@@ -56,3 +58,14 @@ def test_no_address_travels_to_another_process():
     filter = CASE.model.detectors["tank"].filter
     filter.start()
     assert "_plant" not in vars(pickle.loads(pickle.dumps(filter)))
+
+
+def test_the_hai_example_on_stand_in_files(command, tmp_path):
+    write(tmp_path, train_seconds=6000)
+    model, config = tmp_path / "hai.model", "examples/hai/plant.toml"
+    assert command("fit", tmp_path / "hai-train1.csv", "--config", config, "-o", model).status == 0
+    result = offnominal.load(model).detect(tmp_path / "hai-test1.csv")
+    faked = result.scores["alarm"][12064:]  # A104 fakes the pressure for 165 s, which also throws the level's estimate
+    assert faked[30:165].all()
+    assert not faked[900:4000].any()
+    assert not result.scores["alarm"][:1500].any()

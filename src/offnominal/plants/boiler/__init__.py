@@ -31,7 +31,7 @@ filter = "ekf"
 parameters = { a = 0.02, b = 0.02 }  # starting values; fit estimates them, and the noise
 derivatives = { level = "a*sqrt(FT01) - b*sqrt(FT03)" }  # per second; other names are tags
 measurements = { LIT01 = "level" }
-hold = "3min"  # how long a level that a leak has lowered stays in alarm, once the leak has stopped
+hold = "4min"  # how long a level that a leak has lowered stays in alarm, once the leak has stopped
 
 [detectors.controller]  # the pressure loop's PI law, which gives away a set-point that is not logged
 kind = "kalman"

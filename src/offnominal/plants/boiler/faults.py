@@ -27,7 +27,7 @@ _DEMO = [
     Fault("the pressure reading freezes", 0, 600, "PIT01", 0, ("PIT01",), "frozen"),
     Fault("the outlet valve is forced, and its meter faked", 0, 180, "FCV03D", 5, _FLOW, faked=("FT03",)),
     Fault("the pressure valve is forced in bursts", 0, 180, "PCV01D", 5, _PRESSURE, "bursts"),
-    Fault("the level reading is faked, drifting slowly", 0, 1500, "LIT01", 4, ("LIT01",), "swell"),
+    Fault("the level reading is faked, drifting slowly", 0, 900, "LIT01", 6, ("LIT01",), "ramp"),
 ]
 
 
