@@ -15,12 +15,13 @@ def append(path, content):
         file.write(content)
 
 
-@pytest.mark.parametrize("layout", ["wide", "long", "german", "jsonl"])
+@pytest.mark.parametrize("layout", ["wide", "long", "german", "jsonl", "mac"])
 def test_a_file_that_grows_by_any_number_of_bytes_gives_what_detect_gives(once, data, expected, tmp_path, layout):
     texts = {
         "wide": data.write_csv(),
         "long": data.unpivot(index="time", variable_name="tag").sort("time").write_csv(),
         "german": "Export\r\n\r\n" + data.write_csv(separator=";", decimal_comma=True, line_terminator="\r\n"),
+        "mac": data.write_csv(line_terminator="\r"),
         "jsonl": data.write_ndjson(),
     }
     content, path = texts[layout].encode(), tmp_path / ("live.jsonl" if layout == "jsonl" else "live.csv")
@@ -29,6 +30,15 @@ def test_a_file_that_grows_by_any_number_of_bytes_gives_what_detect_gives(once, 
         document = once(path)
     assert gist(document["events"]) == expected and document["rows"] == data.height
     assert once(path) == document and document["readings"]["repeated"] == document["readings"]["too_late"] == 0
+
+
+def test_a_file_that_is_rewritten_whole_outlasts_a_cut_row_and_a_wrong_date(once, data, expected, tmp_path):
+    long, path = data.unpivot(index="time", variable_name="tag").sort("time"), tmp_path / "live.parquet"
+    wrong = long[:1].with_columns(time=datetime(2099, 1, 1))
+    for parts in ([long[:400]], [long[:400], wrong], [long[:802], wrong], [long]):
+        pl.concat(parts).write_parquet(path)
+        document = once(path)
+    assert gist(document["events"]) == expected and document["rows"] == data.height
 
 
 @pytest.mark.parametrize("how", ["rename", "truncate", "replace"])

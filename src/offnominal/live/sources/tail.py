@@ -7,22 +7,26 @@ can read can be followed. Other files are read whole each time they change.
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from offnominal.data.clock import Clock
 from offnominal.data.table import Table
 from offnominal.errors import InputError
-from offnominal.live.readings import NONE, lengthen, unfolded
+from offnominal.live.readings import NONE, lengthen, plant_now, unfolded
 from offnominal.live.sources.protocol import Setting
+from offnominal.words import DAY
 
 PIECE_BYTES = 4 << 20
 _HEAD_LINES = 48
 _MARK_BYTES = 1024
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 _MOST_TRIES = 200  # to find the bad lines in one piece; a run of lines that still fails is then skipped whole
 _LINE_WITHOUT_TIME = re.compile(rb"^(?![^\n]*?\d(?::\d\d|\d{8}))[^\n]+", re.MULTILINE)
 _LEFT_OUT = re.compile(r"Left out ([\d,]+) (?:such )?row")  # in the reader's notices
@@ -37,6 +41,7 @@ class Place:
     header: int = 0  # where the header that is in force lies; a restarted logger may write another
     mark: str = ""  # of the bytes that were read, to tell a file that grew from one that was replaced
     last: int | None = None  # a time that the reading has reached
+    at_last: int = 0  # how many readings have that time
     seen: str = ""  # its size and time of change when it was last read to the end
 
 
@@ -63,15 +68,28 @@ class Tail:
         self._path = path
         with path.open("rb") as file:
             start = file.read(_MARK_BYTES)
+            file.seek(max(file.seek(0, 2) - 4, 0))
+            ends_a_line = file.read().rstrip(b"\0").endswith((b"\r", b"\n"))
         one_lined = b"\r" in start[:-1] and b"\n" not in start
         if b"\0" in start or start.startswith((b"PAR1", b"\x1f\x8b", b"BZh9")) or one_lined or self._is_json(start):
-            for readings in self._readings(self._setting.read(self._path)):
-                fresh = readings if place.last is None else readings.filter(pl.col("time") > place.last)
-                yield Piece(fresh, place := _moved(place, fresh))
+            torn = (one_lined or start.startswith(_UTF_16)) and not (ends_a_line or finished)
+            yield from self._whole(place, torn)
             return
         while piece := self._next_lines(place, finished):
             yield piece
             place = piece.place
+
+    def _whole(self, place: Place, torn: bool) -> Iterator[Piece]:
+        """What the file has gained since `place`. If its last line may be `torn`, its latest time is left for now."""
+        parts: Iterable[pl.DataFrame] = self._readings(self._setting.read(self._path))
+        if torn:
+            parts = [pl.concat([NONE, *parts]).filter(pl.col("time") < pl.col("time").max())]
+        known, had = place.last, place.at_last
+        for fresh in parts:
+            if known is not None:  # a file with a line for each reading may have been cut within its last time
+                fresh = fresh.filter(pl.col("time") >= known + ((fresh["time"] == known).sum() == had))
+            place = self._moved(place, fresh)
+            yield Piece(fresh, place)
 
     def _is_json(self, start: bytes) -> bool:
         return self._path.suffix.lower() == ".json" and not start.partition(b"\n")[0].rstrip().endswith(b"}")
@@ -98,10 +116,8 @@ class Tail:
                 content, readings, left_out = self._readable_start(content)
             header = self._last_header(content, place.offset, after=place.header + len(first_lines))
             offset = place.offset + len(content)
-            place = replace(
-                _moved(place, readings), offset=offset, header=header or place.header, mark=_mark(file, offset)
-            )
-        return Piece(readings, place, left_out)
+            place = replace(place, offset=offset, header=header or place.header, mark=_mark(file, offset))
+        return Piece(readings, self._moved(place, readings), left_out)
 
     def _under_head(self, first_lines: bytes, content: bytes) -> tuple[pl.DataFrame, int]:
         if first_lines != self._first_lines:
@@ -176,11 +192,18 @@ class Tail:
         local = pl.col("time").cast(pl.Datetime("us", schema.zone)).dt.replace_time_zone(None)
         return readings.with_columns(local.dt.replace_time_zone(schema.zone, ambiguous="latest").to_physical())
 
-
-def _moved(place: Place, readings: pl.DataFrame) -> Place:
-    """The very latest time is passed over if there are many, since a wrong date would be that one."""
-    latest = readings["time"].unique().top_k(3).sort()
-    return replace(place, last=latest[1 if len(latest) == 3 else -1]) if len(latest) else place
+    def _moved(self, place: Place, readings: pl.DataFrame) -> Place:
+        """A lone time beyond a gap, or any far in the future, may be a wrong date, and is not taken as reached."""
+        schema = self._setting.schema
+        if readings.is_empty():
+            return place
+        times = readings["time"].to_numpy()
+        line = np.unique(times if place.last is None else np.r_[place.last, times])
+        doubted = line[1:] > plant_now(Clock(schema.zone)) + DAY
+        doubted[-1:] = True
+        leaps = np.flatnonzero(doubted & (np.diff(line) > schema.gap))
+        last = int(line[leaps[0] if len(leaps) else -1])
+        return replace(place, last=last, at_last=int((times == last).sum()) or place.at_last)
 
 
 def _mark(file: IO[bytes], offset: int) -> str:
