@@ -16,8 +16,8 @@ PATIENCE = 120_000  # milliseconds; the machine may be busy
 
 
 @contextmanager
-def opened(source, width=1200, height=900):
-    """Open HTML text, a file or a local server's URL. Any console error, or request for anything else, fails."""
+def opened(source, width=1200, height=900, beside=()):
+    """Open HTML text, a file or a local server's URL. It fails on an error, or a request for more than `beside`."""
     playwright = pytest.importorskip("playwright.sync_api")
     program = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("chromium is not installed")
     with tempfile.TemporaryDirectory() as folder, playwright.sync_playwright() as driver:
@@ -37,7 +37,8 @@ def opened(source, width=1200, height=900):
         yield page
         browser.close()
     assert not errors, f"console errors: {errors}"
-    outside = [request for request in requests if not request.startswith((own, "data:", "blob:"))]
+    allowed = (own, "data:", "blob:", *(path.resolve().as_uri() for path in beside))
+    outside = [request for request in requests if not request.startswith(allowed)]
     assert not outside, f"network requests: {outside}"
 
 

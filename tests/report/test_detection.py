@@ -12,6 +12,7 @@ from offnominal.alarms.events import Event, Suspect
 from offnominal.report.details import event_figures
 from offnominal.report.detection import notebook, render
 from offnominal.report.exports import spreadsheet
+from offnominal.report.page import plotly_js
 from offnominal.report.thinning import Thinning
 from tests.browser import draw_all, opened
 from tests.report.plant import START, faulty, plant
@@ -72,13 +73,14 @@ def test_stopped_time_and_quoted_lines_are_shown():
     assert '"name":"Stopped"' in page and "<pre>&lt;i&gt;disk failed</pre>" in page and "About job 7." in page
 
 
-def test_each_run_gets_a_verdict(tmp_path):
+def test_each_run_gets_a_verdict_in_a_page_that_shares_plotly(tmp_path):
     for seed, name in enumerate(("train", "good", "bad")):
         data = faulty(plant(2000, seed), "level", *[(900, 1000)] * (name == "bad"))
         data.with_columns(time=pl.int_range(2000)).write_csv(tmp_path / f"{name}.csv")
     found = offnominal.fit(tmp_path / "train.csv").detect([tmp_path / "good.csv", tmp_path / "bad.csv"])
-    with opened(found.write(tmp_path)) as page:
-        draw_all(page)
+    (shared := tmp_path / "shared.js").write_text(plotly_js(), "utf-8")
+    with opened(report := found.write(tmp_path, plotly=shared.name), beside=[shared]) as page:
+        assert draw_all(page) == 2 and report.stat().st_size < 200_000
         rows = page.locator("section:has(> h2:text('Runs')) tbody tr").all_inner_texts()
     assert sorted(row.split("\t")[:2] for row in rows) == [["bad", "alarm"], ["good", "normal"]]
     row = next(csv.DictReader((tmp_path / "events.csv").open(encoding="utf-8-sig")))

@@ -55,3 +55,7 @@ def test_figures_show_wall_clock_times_and_keep_only_template_markup():
 def test_making_a_page_loads_no_graph_objects():
     code = "import sys, offnominal.report.page as p; p.page('a', 'b', []); print('plotly.graph_objs' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_a_page_without_a_figure_leaves_plotly_out():
+    assert len(page("a", "b", [Section("c", [Table(["d"], [[1]])])])) < 20_000

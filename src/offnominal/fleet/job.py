@@ -18,6 +18,7 @@ from offnominal.model import Model, fit, load
 from offnominal.result import Result
 
 Outcome = dict[str, Any]  # asset, error, key (of the model), and runs by name: key, error or what `_digest` gives
+PLOTLY = "plotly.min.js"
 _RECORD, _MODEL = "fleet.json", "plant.model"
 
 
@@ -95,7 +96,7 @@ class Job:
         try:
             with _fetched([self.asset.runs[name]]) as (data, logs), (self.out / name).staged() as folder:
                 result = model.detect(data, logs, skip=self.config.choices.normal, **self.reading)
-                result.write(folder)
+                result.write(folder, plotly=None if result.alarms else f"../../{PLOTLY}")  # alarms get passed on
                 return _digest(result)
         except InputError as error:
             return {"error": str(error)}

@@ -11,10 +11,11 @@ from offnominal.config import Config
 from offnominal.data.table import ReadOptions
 from offnominal.errors import InputError, import_extra
 from offnominal.fleet.assets import find_assets
-from offnominal.fleet.job import Job, Outcome
+from offnominal.fleet.job import PLOTLY, Job, Outcome
 from offnominal.fleet.ranking import index_page, rank, verdict
 from offnominal.fleet.store import Place
 from offnominal.progress import track
+from offnominal.report.page import plotly_js
 
 _CONNECT_SECONDS = 15
 
@@ -42,6 +43,7 @@ def run_fleet(
     due = [job for job, outcome in zip(jobs, finished) if outcome is None]
     outcomes = list(filter(None, finished))
     if due:
+        (out / PLOTLY).write(plotly_js().encode())
         outcomes += track(_on_cluster(due, scheduler, workers), "Fitting and scoring", len(due))
     assets = rank(outcomes)
     (out / "index.html").write(index_page(folder.name, assets).encode())

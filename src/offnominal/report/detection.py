@@ -20,7 +20,7 @@ _MOST_UNFOLDED = 10
 _MAIN_SHARE = 0.25  # events are repeats if the suspects with this much of the blame are the same
 
 
-def render(findings: Findings) -> str:
+def render(findings: Findings, plotly: str | None = None) -> str:
     """The whole page."""
     alarms, judged = findings.alarms, findings.scores["score"].is_not_nan().any()
     tone: Tone = "alarm" if alarms else "good" if judged and not findings.events else "warning"
@@ -47,7 +47,8 @@ def render(findings: Findings) -> str:
         note = "worst first" if len(detailed) == len(alarms) else f"the worst {len(detailed)} of {len(alarms):,}"
         sections.append(Section("What happened", _cards(findings, groups, detailed), note))
     sections.append(_model_section(findings))
-    return page(findings.name, findings.verdict, sections, tone=tone, facts=_facts(findings), notices=findings.notices)
+    facts, notices = _facts(findings), findings.notices
+    return page(findings.name, findings.verdict, sections, tone=tone, facts=facts, notices=notices, plotly=plotly)
 
 
 def notebook(findings: Findings) -> str:

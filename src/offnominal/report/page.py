@@ -19,7 +19,6 @@ from importlib.resources import files
 from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from offnominal.report.plotting import encode
 from offnominal.report.style import COLOURS, LAYOUT
@@ -90,10 +89,19 @@ def page(
     tone: Tone = "plain",
     facts: Sequence[tuple[str, str]] = (),
     notices: Sequence[str] = (),
+    plotly: str | None = None,
 ) -> str:
-    """The whole HTML. `lead` is the verdict, whose first sentence is the headline; `facts` are (label, value)."""
+    """The whole HTML. `lead` is the verdict, whose first sentence is the headline; `facts` are (label, value).
+
+    `plotly` is the relative URL of a copy of `plotly_js()` that many pages share. Without it the page holds its own.
+    """
     header = {"title": title, "lead": lead, "tone": tone, "facts": facts, "notices": notices}
-    return fill("page.html", sections=sections, draws=any(map(_draws, sections)), **header)
+    html = fill("page.html", sections=sections, plotly=plotly, **header)
+    if plotly or not any(map(_draws, sections)):
+        return html
+    # Not through the template, whose copies of these 5 MB would take longer than the rest of a small page.
+    content, end, scripts = html.rpartition("</main>")
+    return "".join([content, end, "<script>", plotly_js(), "</script>", scripts])
 
 
 def fill(template: str, **values: Any) -> str:
@@ -131,5 +139,5 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {"cell": _cell, "encode": encode, "kind": lambda part: type(part).__name__}
-    environment.globals |= {"colours": COLOURS, "layout": LAYOUT, "plotly_js": lambda: Markup(plotly_js())}
+    environment.globals |= {"colours": COLOURS, "layout": LAYOUT}
     return environment

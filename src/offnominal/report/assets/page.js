@@ -24,6 +24,7 @@ function sortBy(header) {
 }
 
 const figures = [...document.querySelectorAll("figure")];
+if (!window.Plotly) figures.splice(0).forEach((figure) => figure.replaceWith("To show its figures, this page must stay in its folder of results."));
 const unfolded = (figure) => !figure.closest("details:not([open])");
 const watcher = new IntersectionObserver(
   (entries) => entries.forEach(({ isIntersecting, target }) => isIntersecting && unfolded(target) && drawOnce(target)),
