@@ -51,4 +51,4 @@ def test_the_demo_catches_each_fault_and_draws_the_article(command, tmp_path):
         assert event["suspects"][0]["tag"] in tags.split("|")
     with opened(tmp_path / "bands.html") as page:
         assert draw_all(page) == 9
-        assert "cannot identify" in page.inner_text("main")
+        assert "An asymmetric case" in page.inner_text("main")

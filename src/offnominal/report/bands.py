@@ -86,7 +86,8 @@ def _parameter_figure(detector: Surrogate, parameters: Sequence[Profile]) -> Fig
 def _curve(curve: Profile, colour: str, **trace: Any) -> list[dict[str, Any]]:
     """The curve, and a mark at each end of its interval."""
     ends = [curve.low, curve.high]
-    marks = {"x": ends, "y": np.interp(ends, curve.values, curve.statistic), "mode": "markers", "showlegend": False}
+    heights = np.minimum(np.interp(ends, curve.values, curve.statistic), curve.threshold)
+    marks = {"x": ends, "y": heights, "mode": "markers", "showlegend": False}
     line = {"x": curve.values, "y": curve.statistic, "mode": "lines", "line": {"color": colour}}
     return [line | trace, marks | {"marker": {"color": colour}} | trace]
 

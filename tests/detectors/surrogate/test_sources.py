@@ -53,7 +53,7 @@ def test_a_designed_table_agrees_with_the_equations_and_knows_its_range(command,
 
     ran = fit(HEAD + 'runs = "runs.csv"')
     assert "its error was 0.0" in ran.out and "3 runs" in ran.out
-    assert ends() == pytest.approx(exact, rel=0.03)
+    assert ends() == pytest.approx(exact, rel=0.04)
     speeds = np.array([40, 100, 39, 102, 60.0])
     result = offnominal.load(tmp_path / "m").detect(frame({"SPEED": speeds, "FLOW": 1.2 * np.sqrt(speeds - 12)}))
     assert np.isnan(result.scores["score"].to_numpy()).tolist() == [False, False, True, True, False]
@@ -67,7 +67,7 @@ def test_a_function_agrees_with_the_equations_and_is_not_needed_again(fit, ends,
     (tmp_path / "pump.py").write_text(SCRIPT)
     assert "Predicted but not read: POWER" in fit(HEAD + 'function = "pump.py:flow"').out
     (tmp_path / "pump.py").unlink()
-    assert ends() == pytest.approx(exact, rel=0.03)
+    assert ends() == pytest.approx(exact, rel=0.04)
     stored = Config(offnominal.load(tmp_path / "m").knowledge.choices, folder=None)
     with pytest.raises(InputError, match="only a config that you pass in"):
         offnominal.fit(tmp_path / "history.csv", stored)

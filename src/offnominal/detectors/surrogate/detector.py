@@ -42,17 +42,13 @@ class Surrogate(Detector):
         tags = dict(zip(schema.names, training.rows.values.T))
         simulator, remarks = build(settings, tags, {tag.name: tag.states for tag in schema.tags if tag.states})
         sensors = _sensors(settings, simulator, schema.names)
-        known_columns, sensor_columns = (
-            [schema.column(name) for name in names] for names in (simulator.known, sensors)
-        )
-        found = estimate(
-            simulator, {name: tags[name][used] for name in (*simulator.known, *sensors)}, sensors, settings.noise
-        )
+        columns = {name: schema.column(name) for name in (*simulator.known, *sensors)}
+        found = estimate(simulator, {name: tags[name][used] for name in columns}, sensors, settings.noise)
         detector = cls(
             subjects=tuple(sensors),
             likelihood=found.likelihood,
-            known_columns=tuple(known_columns),
-            sensor_columns=tuple(sensor_columns),
+            known_columns=tuple(columns[name] for name in simulator.known),
+            sensor_columns=tuple(columns[name] for name in sensors),
             level=settings.level,
         )
 
@@ -73,16 +69,15 @@ class Surrogate(Detector):
         score_rows(self.likelihood, self._sensors, known, readings, self._threshold, evidence)
         simulator = self.likelihood.simulator
         outside = ((known < simulator.reach[:, 0]) | (known > simulator.reach[:, 1])) & ~state["told"]
-        for row, column in sorted(
-            (outside[:, column].argmax(), column) for column in np.flatnonzero(outside.any(axis=0))
-        ):
-            evidence.notes.append(Note(int(row), simulator.out_of_range(int(column), known[row, column]), notice=True))
+        for column in np.flatnonzero(outside.any(axis=0)).tolist():
+            row = int(outside[:, column].argmax())
+            evidence.notes.append(Note(row, simulator.out_of_range(column, known[row, column]), notice=True))
             state["told"][column] = True
 
     def given(self, history: Any, sensors: Sequence[str] = ()) -> "Surrogate":
         """The same model and noise, fitted to other rows (a frame, or arrays by tag) or to only some sensors."""
         simulator = self.likelihood.simulator
-        noise = {name: float(self.likelihood.noise[simulator.output(name)]) for name in self.subjects}
+        noise = {name: size for name, size in zip(simulator.outputs, self.likelihood.noise.tolist()) if size}
         found = estimate(simulator, history, sensors or self.subjects, noise)
         return self.but(likelihood=found.likelihood.but(freedom=found.likelihood.freedom or self.likelihood.freedom))
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from offnominal.arrays import Array
+from offnominal.progress import track
 from offnominal.records import Record
 
 _PENALTY = 1e-5  # on the squares of both layers' weights
@@ -69,12 +70,15 @@ def _hidden_layer(design: Array, outputs: Array, units: int) -> tuple[Array, Arr
     """Variable projection: L-BFGS moves the hidden weights, and all that is linear is solved exactly at each step."""
     from scipy.linalg import orth
     from scipy.optimize import minimize
+    from threadpoolctl import threadpool_limits
 
     basis = orth(design)
     left = outputs - basis @ (basis.T @ outputs)
     scale = np.maximum(left.std(axis=0), 1e-9 * np.abs(outputs).max(axis=0) + 1e-100)  # rounding is not worth learning
-    left = left / scale
     runs, width = design.shape
+    # Outputs that move together count as one, or they would draw most of the units and be learned by heart.
+    scale *= np.sqrt(np.maximum(np.square((left / scale).T @ (left / scale) / runs).sum(axis=0), 1))
+    left = left / scale
 
     def solved(weights: Array) -> tuple[Array, Array, Array]:
         hidden = np.tanh(design @ weights.reshape(width, units))
@@ -89,5 +93,9 @@ def _hidden_layer(design: Array, outputs: Array, units: int) -> tuple[Array, Arr
         return np.log(loss), 2 * slope / loss
 
     start = np.random.default_rng(0).normal(0, 1.5 / np.sqrt(width), width * units)
-    weights = minimize(log_loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _ITERATIONS, "maxcor": 20}).x
+    ticks, options = track(range(_ITERATIONS), "Training the surrogate"), {"maxiter": _ITERATIONS, "maxcor": 20}
+    with threadpool_limits(1, "blas"):  # numpy and scipy each have a pool of threads, and the idle one spins
+        weights = minimize(
+            log_loss, start, jac=True, method="L-BFGS-B", options=options, callback=lambda _: next(ticks, 0)
+        ).x
     return weights.reshape(width, units), solved(weights)[1] * scale

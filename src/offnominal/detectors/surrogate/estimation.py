@@ -16,7 +16,7 @@ from offnominal.errors import InputError
 from offnominal.words import count, listing
 
 _SCREENED, _STARTS, _SCREENING_ROWS = 128, 12, 64
-_TOLERANCE, _MOST_ROUNDS = 1e-10, 12
+_TOLERANCE, _SCREENING_TOLERANCE, _MOST_ROUNDS = 1e-10, 1e-6, 12
 _WILD = 10.0  # robust standard deviations
 _RIVAL_RISE, _RIVAL_DISTANCE = 16.0, 0.01
 _BATCHES, _BY_CHANCE = 20, 2.2  # the variance of so many batch means is this many times too large 1 time in 500
@@ -113,13 +113,15 @@ def _usable_rows(simulator: Simulator, tags: Any, sensors: Sequence[str]) -> tup
     return rows, known[rows], readings
 
 
-def _descend(simulator: Simulator, history: History, starts: Array) -> Search:
-    return Search(partial(history.misfit, simulator), starts).settle(_TOLERANCE)
+def _descend(simulator: Simulator, history: History, starts: Array, tolerance: float = _TOLERANCE) -> Search:
+    return Search(partial(history.misfit, simulator), starts).settle(tolerance)
 
 
 def _local_fits(simulator: Simulator, history: History, screened: Array) -> Array:
     """Where descents from the most promising positions end, best first."""
-    search = _descend(simulator, history, screened[np.argsort(history.cost(simulator, screened))[:_STARTS]])
+    search = _descend(
+        simulator, history, screened[np.argsort(history.cost(simulator, screened))[:_STARTS]], _SCREENING_TOLERANCE
+    )
     return _distinct(search.position[np.argsort(search.cost)])
 
 
