@@ -14,7 +14,7 @@ from offnominal.words import DAY, listing, number
 
 MOST_SUSPECTS = 12
 _LEAST_SHARE = 0.01
-_ALONE = 0.7  # with this share of the blame on one sensor, the other tags agree with each other
+_ALONE = 0.6  # with this share of the blame on one sensor, the other tags agree with each other
 _SYMPTOMS = {
     Symptom.FROZEN: "is frozen",
     Symptom.NOISY: "is noisier than usual",
@@ -65,14 +65,16 @@ def _sentence(suspect: Suspect, symptom: Symptom) -> str:
     if observed is None:
         return f"{tag} is not behaving as it did in training"
     unit = f" {suspect.unit}" if suspect.unit else ""
-    if isinstance(observed, str) or low is None or high is None or isinstance(low, str) or isinstance(high, str):
+    lean = "been off its usual course"
+    if not (isinstance(observed, float) and isinstance(low, float) and isinstance(high, float) and low < high):
         read, usual = (value if isinstance(value, str | None) else number(value) for value in (observed, expected))
         inside = read == usual
     else:
         read, usual = number(observed, high - low), f"{number(low, high - low)} to {number(high, high - low)}"
         inside = low <= observed <= high
+        lean = f"been running {'high' if 2 * observed > low + high else 'low'}"
     if symptom in _SYMPTOMS:
         return f"{tag} {_SYMPTOMS[symptom]}: it read {read}{unit}"
     if inside or usual is None:
-        return f"{tag} has been off its usual course: it read {read}{unit}"
+        return f"{tag} has {lean}: it read {read}{unit}"
     return f"{tag} read {read}{unit}, expected {usual}{unit}"

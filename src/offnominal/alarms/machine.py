@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 
 from offnominal.arrays import Array, kernel
-from offnominal.detectors.protocol import OBSERVED, Note
+from offnominal.detectors.protocol import EXPECTED, HIGH, LOW, OBSERVED, Note
 from offnominal.fusion.ensemble import Judgement
 from offnominal.words import DAY
 
 CLEAR_ROWS = 2  # an alarm clears after this many rows under the limit
-GRACE_ROWS = (
-    30  # its event closes once its subjects have been back for this many, so a fault that flickers is one event
-)
+GRACE_ROWS = 30  # its event closes once its subjects have been back this long, so a flickering fault is one event
 BACK = 0.5  # subjects are back when their parts of the squared score add up to less
 SPREAD_ROWS = 60  # a subject that goes wrong this soon after an event last grew belongs to that event
 STANDING_ROWS = 1000  # a shift may be excused once its event has lasted a day and this many rows
@@ -24,8 +22,8 @@ MOST_NOTES, MOST_KEYS = 20, 10_000  # for each event
 
 # The columns of `slots`, which has a row for each event that can be open.
 OPEN, START, LAST, PEAK_TIME, _QUIET, _BACK, _STEADY, _LEAD, _ROWS, _SINCE = range(10)
-# The last axis of `suspects` (slots, subjects, 9). SOURCE and BAND are from the row where the part was largest.
-BLAME, _LARGEST, SYMPTOM, _VOTES, SOURCE, BAND = range(6)
+# The last axis of `suspects` (slots, subjects, 9). SOURCE and BAND are from the row where it was furthest off.
+BLAME, _FURTHEST, SYMPTOM, _VOTES, SOURCE, BAND = range(6)
 # The rows of `claims`: the event that answers for a subject's part, and the one that answers for what is excused.
 _OWNER, _HOLDER = range(2)
 # The rows of `shifts`: a subject's part of late, and the most that its part may be divided by.
@@ -83,8 +81,11 @@ def _blame(suspect: Array, part: float, symptom: int, source: int, band: Array) 
     suspect[_VOTES] += part if symptom == suspect[SYMPTOM] else -part  # finds the symptom with most of the blame
     if suspect[_VOTES] < 0:
         suspect[SYMPTOM], suspect[_VOTES] = symptom, -suspect[_VOTES]
-    if part > suspect[_LARGEST] * (1 + 1e-6):
-        suspect[_LARGEST], suspect[SOURCE] = part, source
+    off = abs(band[OBSERVED] - band[EXPECTED]) / (band[HIGH] - band[LOW])
+    if not np.isfinite(off):  # a state, or a subject with no band
+        off = part * (1e-9 if band[OBSERVED] == band[EXPECTED] else 1.0)
+    if part > 0 and off > suspect[_FURTHEST] * (1 + 1e-6):
+        suspect[_FURTHEST], suspect[SOURCE] = off, source
         for edge in range(4):
             suspect[BAND + edge] = band[edge]
 

@@ -15,6 +15,7 @@ class Training:
     rows: Block  # every stretch, end to end; the pipeline samples long training so that this fits in memory
     spans: tuple[Span, ...]  # the stretches: no lag or filter may reach from one into the next
     folds: tuple[Span, ...]  # consecutive blocks of time that cover all rows
+    thorough: bool = False  # a budget will be set from the held-out evidence, so give it for every row
 
     @classmethod
     def of(cls, schema: Schema, rows: Block, spans: tuple[Span, ...] = (), folds: int = 5) -> "Training":

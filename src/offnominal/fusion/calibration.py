@@ -11,6 +11,7 @@ from offnominal.errors import InputError
 from offnominal.words import parse_duration
 
 ROWS_PER_FALSE_EVENT = 100  # normal time in alarm counts once for each started stretch of this many rows
+_FLICKER_ROWS = 8  # for a budget, crossings of the limit this close together are one false event
 _QUANTILE, _MARGIN, _SHORT = 0.99, 1.55, 13.0
 
 
@@ -31,7 +32,7 @@ class Budget(NamedTuple):
 
 def false_events(alarm: Array) -> int:
     """What alarms on normal rows count as, in budgets and costs."""
-    return sum(math.ceil((stop - first) / ROWS_PER_FALSE_EVENT) for first, stop in spans(alarm))
+    return _counted(spans(alarm))
 
 
 def choose_limit(raw: Array, floor: float, per_row: float | None = None) -> float:
@@ -44,10 +45,12 @@ def choose_limit(raw: Array, floor: float, per_row: float | None = None) -> floa
     allowed = per_row * len(raw)
     if allowed < 1:
         return max(default, margin * float(raw.max()))
-    low, high = 0.0, max(float(raw.max()), floor / 100)
+    high = max(float(raw.max()), floor / 100)
+    low = min(high, floor) * 1e-9
     for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if false_events(raw > middle) > allowed else (low, middle)
+        middle = math.sqrt(low * high)
+        counted = _counted(_joined(spans(raw > middle), _FLICKER_ROWS))
+        low, high = (middle, high) if counted > allowed else (low, middle)
     return high
 
 
@@ -59,9 +62,17 @@ def vouched_rows(score: Array) -> float:
 
 def abnormal_spans(score: Array) -> list[tuple[int, int]]:
     """The rows of training that would have alarmed, with near ones joined."""
+    return _joined(spans(score > 1), ROWS_PER_FALSE_EVENT // 4)
+
+
+def _counted(alarms: list[tuple[int, int]]) -> int:
+    return sum(math.ceil((stop - first) / ROWS_PER_FALSE_EVENT) for first, stop in alarms)
+
+
+def _joined(alarms: list[tuple[int, int]], within: int) -> list[tuple[int, int]]:
     joined: list[tuple[int, int]] = []
-    for first, stop in spans(score > 1):
-        if joined and first - joined[-1][1] < ROWS_PER_FALSE_EVENT // 4:
+    for first, stop in alarms:
+        if joined and first - joined[-1][1] < within:
             first = joined.pop()[0]
         joined.append((first, stop))
     return joined

@@ -1,5 +1,6 @@
 """Fitting: survey the table, align it, fit each detector, and calibrate on held-out time."""
 
+from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -49,6 +50,7 @@ def learn(table: Table, config: Config, paths: tuple[str, ...] = ()) -> Knowledg
     training, notices = gather(table, schema, gate, expected_rows)
 
     per_row = budget.per_row(schema.step) if budget else None
+    training = replace(training, thorough=budget is not None)
     fitted = [_fit(entry, training, per_row and per_row / len(entries)) for entry in track(entries, "Fitting")]
     scores = np.column_stack([score for _, score in fitted])
     ensemble = fuse(tuple(member for member, _ in fitted), choices.fusion, scores, per_row)

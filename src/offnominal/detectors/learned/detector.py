@@ -14,10 +14,9 @@ from offnominal.detectors.training import Training
 from offnominal.errors import InputError
 from offnominal.progress import track
 
-_FLOOR = 1.0
-_CEILING = 5.0
-_SHORT = 20.0
-_CQ = 0.95
+_FLOOR = 1.0  # raw evidence is scaled to about this
+# Evidence this far above that of 95% of training is a fault, even if training has some. Short training needs more.
+_CEILING, _SHORT = 5.0, 20.0
 
 
 class LearnedSettings(Settings):
@@ -43,12 +42,12 @@ class Learned(Detector):
             for own in track(members, "Learning")
         ]
         raw = np.sum([own for _, own, _ in fits], axis=0)
-        ceiling = _CEILING * max(np.nanquantile(raw, _CQ), _FLOOR) * (1 + _SHORT / len(raw) ** 0.5) ** 2
+        ceiling = _CEILING * (1 + _SHORT / len(raw) ** 0.5) ** 2 * max(np.nanquantile(raw, 0.95), _FLOOR)
         dirty = np.any([own for _, _, own in fits], axis=0)
         raw[dirty] = np.fmax(raw[dirty], 2 * ceiling)
         detector = cls(
             subjects=tuple(schema.names[column] for own in members for column in own),
-            groups=tuple(group.but(blend=np.r_[group.blend[:3], ceiling].astype(np.float32)) for group, _, _ in fits),
+            groups=tuple(group.sure_at(ceiling) for group, _, _ in fits),
             zone=schema.zone,
         )
         return Fitted(detector, raw, floor=_FLOOR, ceiling=ceiling)

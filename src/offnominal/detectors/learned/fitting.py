@@ -13,13 +13,13 @@ from offnominal.detectors.learned.predict import CALENDAR, HOURS, blank_memory
 from offnominal.detectors.learned.relations import Examples, Relations, relate
 from offnominal.detectors.learned.scaling import sample_rows, standardised
 from offnominal.detectors.learned.sheet import FILLED, PART
-from offnominal.detectors.learned.weigh import weigh
+from offnominal.detectors.learned.weigh import blank_level, weigh
 from offnominal.detectors.training import Training
 from offnominal.words import DAY
 
 _EXAMPLES = 16_000  # rows for the regressions
 _GAUGE_CELLS = 1_200_000  # of one group, for its gauges
-_HELD_OUT_ROWS = 60_000
+_HELD_OUT_ROWS = 40_000
 _PIECE = 256  # rows that are judged at a time
 _REFILLS = 2  # times that missing readings are estimated afresh, if they are more than this share:
 _FEW_MISSING = 0.005
@@ -55,16 +55,20 @@ def fit_group(
     sheet = np.concatenate(list(rows.sheets(fits, _pieces(training, _GAUGE_CELLS // len(columns), 1))))
     measured, widened, blend = gauges(sheet, habits.table, subjects, share)
 
-    raw, pieces = (
-        np.full(len(z), np.nan),
-        _pieces(training, len(z) if getattr(training, "thorough", 0) else _HELD_OUT_ROWS, 2),
-    )
+    # A budget is kept by the gauge that will judge. The default limit leaves the widening as a margin.
+    gauge, wanted = (widened, len(z)) if training.thorough else (measured, _HELD_OUT_ROWS)
+    raw, pieces = np.full(len(z), np.nan), _pieces(training, wanted, 2)
     for piece, sheet in zip(pieces, rows.sheets(fits, pieces)):
         if piece.begins:
-            level = np.zeros_like(measured[0])
-        weigh(sheet, measured, blend, level, NO_TRACE)
-        raw[piece.rows] = sheet[:, PART, :subjects].sum(axis=1)
-    group = Group(subjects=subjects, scaling=scaling, habits=habits, relations=fits[-1], gauge=widened, blend=blend)
+            level = blank_level(gauge, blend)
+        weigh(sheet, gauge, blend, level, NO_TRACE)
+        raw[piece.rows] = sheet[:, PART].sum(axis=1)
+    states = np.full(habits.levels.shape, np.nan)
+    for tag, place in np.argwhere(~np.isnan(habits.levels)):
+        states[tag, place] = training.rows.values[np.argmax(z[:, tag] == habits.levels[tag, place]), columns[tag]]
+    group = Group(
+        subjects=subjects, scaling=scaling, habits=habits, relations=fits[-1], gauge=widened, blend=blend, states=states
+    )
     return group, raw, dirty
 
 

@@ -5,61 +5,88 @@ from typing import NamedTuple
 import numpy as np
 
 from offnominal.arrays import Array
-from offnominal.detectors.learned.habits import IS_STATE, STEP, TURNS
+from offnominal.detectors.learned.habits import IS_STATE, STEP
 from offnominal.detectors.learned.relations import FINEST
-from offnominal.detectors.learned.sheet import ERROR, PREDICTORS, TOTAL, WORST
-from offnominal.detectors.learned.weigh import CALM, CHANNELS, DOWN, RELEASE, SIZE, UP, USUAL, weigh
+from offnominal.detectors.learned.sheet import ERROR, FILLED, PREDICTORS, TOTAL, WORST
+from offnominal.detectors.learned.weigh import (
+    ALONE,
+    BLEND,
+    CALM,
+    CHANNELS,
+    CROWD,
+    DOWN,
+    ORDINARY,
+    RELEASE,
+    SHARE,
+    SIZE,
+    SLOW_BIAS,
+    TYPICAL,
+    UP,
+    USUAL,
+    blank_level,
+    weigh,
+)
 
 NO_TRACE = np.empty((0, 0, 0), np.float32)
-_WEIGHTS = np.array([1, 1, 0.7, 1, 1, 1, 1, 1, 0.9])  # of the channels' z-scores
 _RELEASE = 2.0  # spreads by which a mean may exceed the present row
+_STEP_FLOOR = 0.5  # no scale is finer than this share of a tag's smallest step
 _STATE_FLOOR = 0.04  # steps: a state that is wrong for 16 rows is far out, and one that is wrong for 1 is not
-_STEP_FLOOR = 1.0
-_FG = 0.25
-_BLOCKS = 10
-_RECURRING = 12.0  # a swing that came in two blocks of training is at most this z-score
-_WANDER = 10.0  # extra width for a channel whose level differs between fifths of the training
-_FEW_TURNS = 20.0  # a tag that turned this often has shown about half of what it does
-_EQ, _EF, _PQ, _PF, _KNEE, _ALONE = 0.05, 1.0, 0.01, 9.0, 1.0, 0.6
+_CALM_WEIGHT = 0.7
+_RECURRING = 12.0  # a swing that came in two tenths of the training is at most this z-score
+_WANDER, _DRIFT = 2.0, 10.0  # extra width for a channel, and for a tag, whose level differs between fifths of it
+_WINDOWS = 4.0  # training this many windows long leaves a channel twice as wide
+_ALONE = 0.6  # the weight of one channel far off, beside that of all channels a little off
+_LEAST_ORDINARY = 9.0
 
 
 class Gauges(NamedTuple):
     measured: Array
-    widened: Array  # for tags whose training shows that it has not seen all they do
+    widened: Array  # where training shows that it has not seen all that a tag does
     blend: Array
 
 
 def gauges(sheet: Array, habits: Array, subjects: int, share: float) -> Gauges:
     """From held-out rows. Normal raw evidence will be about `share`, this group's share of the plant's tags."""
-    predictor, question, window = CHANNELS.T[..., None]
+    predictor, question, window = CHANNELS[:, 0], CHANNELS[:, 1:2], CHANNELS[:, 2:]
     sizes = np.fmax(np.abs(sheet[:, ERROR : ERROR + PREDICTORS]), 0)
     known = np.maximum(np.count_nonzero(~np.isnan(sheet[:, ERROR]), axis=0), 1)
     spread = np.sqrt(np.einsum("rpt,rpt->pt", sizes, sizes) / known)
-    gauge, blend = np.zeros((4, len(CHANNELS), sheet.shape[2]), np.float32), np.zeros(4, np.float32)
-    gauge[USUAL] = (sizes.sum(axis=0) / known)[predictor[:, 0]]
-    gauge[RELEASE] = _RELEASE * np.maximum(spread[predictor[:, 0]], np.maximum(habits[STEP], FINEST))
+    gauge, blend = np.zeros((4, len(CHANNELS), sheet.shape[2]), np.float32), np.zeros(BLEND, np.float32)
+    gauge[USUAL] = (sizes.sum(axis=0) / known)[predictor]
+    gauge[RELEASE] = _RELEASE * np.maximum(spread[predictor], np.maximum(habits[STEP], FINEST))
 
     trace = np.empty((len(sheet), *gauge.shape[1:]), np.float32)
-    weigh(sheet, gauge, blend, np.zeros_like(gauge[0]), trace)
-    blocks = np.array_split(trace, _BLOCKS)
-    means = np.array([block.mean(axis=0) for block in blocks])
-    square = np.einsum("rct,rct->ct", trace, trace) / len(trace)
-    recurring = np.sort([np.maximum(block.max(axis=0), -block.min(axis=0)) for block in blocks], axis=0)[-2]
+    weigh(sheet, gauge, blend, blank_level(gauge, blend), trace)
+    peaks = [np.maximum(tenth.max(axis=0), -tenth.min(axis=0)) for tenth in np.array_split(trace, 10)]
     finest = np.where(
         habits[IS_STATE],
         habits[STEP] * _STATE_FLOOR * np.maximum(16 / window, 1),
-        np.maximum(habits[STEP] * _STEP_FLOOR, FINEST * (4 / window) ** _FG),
+        np.maximum(habits[STEP] * _STEP_FLOOR, FINEST * (4 / window) ** 0.25),
     )
-    weight = _WEIGHTS[:, None] / np.max([np.sqrt(square), finest, recurring / _RECURRING], axis=0)
+    scale = np.max([np.sqrt(_mean_square(trace)), finest, np.sort(peaks, axis=0)[-2] / _RECURRING], axis=0)
+    weight = np.where(question == CALM, _CALM_WEIGHT, 1) / scale
+    weight[:, subjects:] = 0
     gauge[UP], gauge[DOWN] = weight * (question != CALM), weight * (question != SIZE)
 
-    weigh(sheet, gauge, blend, np.zeros_like(gauge[0]), NO_TRACE)
-    crowd = max(np.quantile(sheet[:, TOTAL, :subjects].sum(axis=1), 1 - _EQ), _EF * len(CHANNELS))
-    ordinary = max(np.quantile(sheet[:, WORST, :subjects].max(axis=1), 1 - _PQ), _PF)
-    blend[:3] = share / crowd, _KNEE * ordinary, _ALONE / ordinary
+    weigh(sheet, gauge, blend, blank_level(gauge, blend), NO_TRACE)
+    totals = sheet[:, TOTAL].sum(axis=1)
+    blend[SHARE], blend[CROWD] = share, share / max(np.quantile(totals, 0.95), len(CHANNELS))
+    blend[ORDINARY] = max(np.quantile(sheet[:, WORST].max(axis=1), 0.99), _LEAST_ORDINARY)
+    blend[ALONE], blend[TYPICAL] = _ALONE / blend[ORDINARY], blend[CROWD] * np.median(totals)
 
-    between = ((means[::2] + means[1::2]) / 2).var(axis=0)
-    wander = np.clip(between / np.maximum(square - means.mean(axis=0) ** 2, 1e-12), 0, 1)
+    # A tag that drifts through training will go on, unless its errors show that the others account for it.
+    wander, drift = _between_fifths(trace), _between_fifths(sheet[:, FILLED])
     widened = gauge.copy()
-    widened[[UP, DOWN]] /= (1 + _WANDER * wander**2) * (1 + _FEW_TURNS * (1 - habits[IS_STATE]) / (habits[TURNS] + 1))
+    widened[[UP, DOWN]] /= (1 + _WANDER * wander**2) * (1 + _DRIFT * drift**2 * wander[SLOW_BIAS])
+    widened[[UP, DOWN]] /= 1 + _WINDOWS * window / len(sheet)
     return Gauges(gauge, widened, blend)
+
+
+def _mean_square(rows: Array) -> Array:
+    return np.einsum("r...,r...->...", rows, rows) / len(rows)
+
+
+def _between_fifths(rows: Array) -> Array:
+    """The share of each series' variance that lies between fifths of the time: near 0 if steady, 1 if it drifts."""
+    means = np.array([fifth.mean(axis=0) for fifth in np.array_split(rows, 5)])
+    return np.clip(means.var(axis=0) / np.maximum(_mean_square(rows) - means.mean(axis=0) ** 2, 1e-12), 0, 1)

@@ -27,10 +27,10 @@ F = np.float32
 _UNKNOWN = 4.0  # the doubt about rows before the first
 _COARSEST = 3.0  # standard units to which a tag's readings may have been rounded since training
 _STRAY, _MOST_STRAY = 0.25, 1.0  # an input outside its range is doubted by this share of the distance, up to a point
-_DISTRUST = 4.5  # spreads of error at which a tag stops feeding the others
+_DISTRUST = 8.0  # spreads of error at which a tag stops feeding the others
 _MOST_REPAIRS = 6
 _UNSEEN_ROWS = 7.0  # a state never seen alarms after this many rows at the latest
-_ORDINARY_MOVE = 3.0  # spreads
+JUMP = PREDICTORS  # the row of `spread` with the size from which a move may be a change of mode
 
 
 def blank_memory(tags: int) -> Array:
@@ -224,7 +224,7 @@ def _settle(habits: Array, weights: Array, spread: Array, memory: Array, work: A
     for tag in range(tags):  # a move that the other tags called for, as at a change of mode, is no surprise
         expected = out[OTHERS, tag]
         agrees = abs(out[READ, tag] - expected) < F(_DISTRUST) * spread[OTHERS, tag]
-        called_for = max(abs(expected - memory[_EXPECTED, tag]) - F(_ORDINARY_MOVE) * spread[OWN, tag], F(0))
+        called_for = max(abs(expected - memory[_EXPECTED, tag]) - spread[JUMP, tag], F(0))
         work[_NOW, tag], memory[_EXPECTED, tag] = called_for * called_for if agrees else F(0), expected
     for tag in range(tags):
         out[TRUST + OTHERS, tag] = work[_ROUNDING, tag]

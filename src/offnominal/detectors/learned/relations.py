@@ -8,12 +8,14 @@ from offnominal.arrays import Array
 from offnominal.detectors.learned.habits import STEP, Habits
 from offnominal.detectors.learned.modes import find_modes
 from offnominal.detectors.learned.predict import design, predict
-from offnominal.detectors.learned.sheet import blank_sheet
+from offnominal.detectors.learned.sheet import OWN, blank_sheet
 from offnominal.records import Record
 
 _RIDGE = 0.01
+_STATIC_RIDGE = 0.01
 _CALENDAR_RIDGE = 1e-4
-_SHORT = 0.0
+_JUMP = 5.0  # spreads
+_UNDONE, _SPIKES = 0.3, 0.15  # a tag spikes if the next row takes this much back, after this share of its jumps
 _GAIN = 0.8  # a richer model must cut a tag's held-out squared error to this share
 _BORROWED_ROWS = 15  # what a mode learns from the plant as a whole
 FINEST = 0.01  # standard units: no prediction is held to be better than this
@@ -25,7 +27,7 @@ class Relations(Record):
     own: Array  # (4, tags) a constant, the weights of the last two rows, and the constant of `past`
     past: Array  # (tags, tags) what each tag's last row adds to that
     others: Array  # (modes, inputs, tags)
-    spread: Array  # (3, tags) each predictor's error on held-out rows
+    spread: Array  # (4, tags) each predictor's error on held-out rows, and JUMP
 
     def sheet(self, z: Array, wall: Array, habits: Habits, memory: Array) -> Array:
         model = habits.table, habits.levels, self.centres, self.own, self.past, self.others, self.spread
@@ -48,6 +50,7 @@ def relate(examples: Examples, folds: int, habits: Habits, calendar: int) -> lis
     centres, others, others_error = _statics(examples, folds, habits, calendar)
     spread = np.sqrt(np.maximum([own_error, past_error, others_error], 0))
     spread = np.maximum(spread, np.maximum(habits.table[STEP] / 4, FINEST))
+    spread = np.vstack([spread, _jumps(examples.lags, spread[OWN])])
     fields = {"own": own, "past": past, "others": others}
     return [
         Relations(
@@ -58,6 +61,14 @@ def relate(examples: Examples, folds: int, habits: Habits, calendar: int) -> lis
         )
         for fit in range(folds + 1)
     ]
+
+
+def _jumps(lags: Array, spread: Array) -> Array:
+    """How large a move is out of the ordinary, for tags that jump and stay there; infinite for those that spike."""
+    then, next_ = lags[1] - lags[2], lags[0] - lags[1]
+    jumped = np.abs(then) > _JUMP * spread
+    undone = np.count_nonzero(jumped & (next_ * then < -_UNDONE * then**2), axis=0)
+    return np.where(undone < _SPIKES * np.count_nonzero(jumped, axis=0), 3 * spread, np.inf)
 
 
 def _gram(inputs: Array) -> Array:
@@ -116,8 +127,7 @@ def _statics(examples: Examples, folds: int, habits: Habits, calendar: int) -> t
         for fold in range(folds)
     ])  # fmt: skip
     pooled = grams.sum(axis=1, keepdims=True)
-    penalty = _RIDGE + _SHORT * tags / max(rows, 1)
-    ridge = np.r_[0, np.full(tags, penalty), np.full(calendar, _CALENDAR_RIDGE), np.full(tags, penalty)]
+    ridge = np.r_[0, np.full(tags, _STATIC_RIDGE), np.full(calendar, _CALENDAR_RIDGE), np.full(tags, _STATIC_RIDGE)]
     sizes = dict.fromkeys([straight, straight + calendar, len(ridge)])
     candidates = [(pooled, _kept(pooled), size) for size in sizes]
     if len(centres) > 1:

@@ -23,16 +23,28 @@ SIZE, BIAS, CALM = range(3)  # a channel asks if errors are larger than usual, l
 CHANNELS = np.array([  # predictor, question, window in rows
     (OWN, SIZE, 4), (OWN, SIZE, 16), (OWN, CALM, 64),
     (PAST, SIZE, 4), (PAST, SIZE, 16),
-    (OTHERS, SIZE, 4), (OTHERS, SIZE, 16), (OTHERS, BIAS, 4), (OTHERS, BIAS, 64),
+    (OTHERS, SIZE, 4), (OTHERS, SIZE, 16), (OTHERS, BIAS, 4), (OTHERS, BIAS, 128),
 ])  # fmt: skip
-_SIZE_OF_OWN, _SIZE_OF_OTHERS, _QUICK_BIAS, _SLOW_BIAS, _NOISE = 1, 5, 7, 8, -1
+_SIZE_OF_OWN, _SIZE_OF_OTHERS, _QUICK_BIAS, SLOW_BIAS, _NOISE = 1, 5, 7, 8, -1
 USUAL, RELEASE, UP, DOWN = range(4)  # the first axis of a gauge, which is (4, channels, tags)
+# The places of a blend: the weight of all channels; the ordinary size of the worst one, and its weight beyond that;
+# evidence that is sure to alarm; and the evidence of the whole group that is high, and typical, in normal time.
+CROWD, ORDINARY, ALONE, CERTAIN, SHARE, TYPICAL, BLEND = range(7)
+_LATELY = len(CHANNELS)  # the last row of a level is each tag's evidence of late
 
 F = np.float32
+_SATURATION = 30.0  # the most that one channel adds to the crowd
+_LINGER, _LATELY_ROWS = 1.6, 64
 _TINY = 1e-12  # keeps slow denormal numbers out of the means
 _MOST_OVERDUE = 1.15  # a standstill's evidence stops growing here
 _BAND = 3.5  # spreads
 _WELL_KNOWN = 0.7  # standard units: with less error than this, the other tags can tell that a sensor lies
+
+
+def blank_level(gauge: Array, blend: Array) -> Array:
+    level = np.zeros((_LATELY + 1, gauge.shape[2]), np.float32)
+    level[_LATELY] = blend[TYPICAL] / gauge.shape[2]
+    return level
 
 
 @vector_kernel
@@ -40,7 +52,7 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
     """Fill in the sheet from TOTAL on. `level` is the channels' state, and `trace` takes it if it has rows."""
     rows, _, tags = sheet.shape
     total, worst, leader = np.empty(tags, np.float32), np.empty(tags, np.float32), np.empty(tags, np.float32)
-    crowd, ordinary, alone, certain = blend[0], blend[1], blend[2], blend[3]
+    crowd, ordinary, alone, certain = blend[CROWD], blend[ORDINARY], blend[ALONE], blend[CERTAIN]
     for row in range(rows):
         for tag in range(tags):
             total[tag] = worst[tag] = leader[tag] = 0
@@ -53,13 +65,13 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
                 bound = gauge[RELEASE, c, tag] + abs(excess)
                 mean = min(max(before + rate * (excess + F(_TINY) - before), -bound), bound)
                 level[c, tag] = before if np.isnan(error) else mean
-            for tag in range(tags if c == _SLOW_BIAS else 0):
-                bound = gauge[RELEASE, c, tag] / F(3) + abs(level[_QUICK_BIAS, tag])
-                level[c, tag] = min(max(level[c, tag], -bound), bound)
+            for tag in range(tags if c == SLOW_BIAS else 0):
+                bound = gauge[RELEASE, c, tag] / F(4) + abs(level[_QUICK_BIAS, tag])
+                level[c, tag] += (min(max(level[c, tag], -bound), bound) - level[c, tag]) / F(4)
             for tag in range(tags):
                 square = max(level[c, tag] * gauge[UP, c, tag], -level[c, tag] * gauge[DOWN, c, tag]) ** 2
                 most, led = worst[tag], leader[tag]
-                total[tag] += square
+                total[tag] += square / (F(1) + square * F(1 / _SATURATION))
                 worst[tag], leader[tag] = max(most, square), F(c) if square > most else led
             for tag in range(tags if len(trace) else 0):
                 trace[row, c, tag] = level[c, tag]
@@ -72,9 +84,21 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
             )
         for tag in range(tags):
             sheet[row, TOTAL, tag], sheet[row, WORST, tag] = total[tag], worst[tag]
+        now, lately = F(0), F(0)
         for tag in range(tags):  # many tags a little off count, and so does one that is far off
             part = crowd * total[tag] + alone * max(worst[tag] - ordinary, F(0))
-            sheet[row, PART, tag] = max(part, certain * min(abs(sheet[row, OVERDUE, tag]), F(_MOST_OVERDUE)) ** 8)
+            total[tag] = max(part, certain * min(abs(sheet[row, OVERDUE, tag]), F(_MOST_OVERDUE)) ** 8)
+        for tag in range(tags):
+            now, lately = now + total[tag], lately + level[_LATELY, tag]
+        # Trouble that comes and goes keeps the evidence raised in between, though never as far as the limit.
+        kept, topping = (
+            blend[SHARE] / max(now, blend[SHARE], F(_TINY)),
+            max(F(_LINGER) - now / (lately + F(_TINY)), F(0)),
+        )
+        for tag in range(tags):
+            before = level[_LATELY, tag]
+            sheet[row, PART, tag] = total[tag] + topping * before
+            level[_LATELY, tag] = before + (kept * total[tag] + F(_TINY) - before) / F(_LATELY_ROWS)
 
 
 @vector_kernel
@@ -82,7 +106,7 @@ def tell(
     values: Array, sheet: Array, model: tuple[Array, ...], first: int, subjects: int, evidence: tuple[Array, ...]
 ) -> None:
     """Write the evidence of a group's subjects, from place `first` on, with their bands in plant units."""
-    columns, scaling, habits, spread = model
+    columns, scaling, habits, spread, states = model
     raw, parts, bands, symptoms = evidence
     for row in range(len(values)):
         total, judged = 0.0, False
@@ -108,6 +132,13 @@ def tell(
                 symptom = Symptom.EXTRAPOLATING.value
             expected = scaling[0, tag] + scaling[1, tag] * sheet[row, predictor, tag]
             reach = _BAND * scaling[1, tag] * (spread[predictor, tag] / np.sqrt(sheet[row, TRUST + predictor, tag]))
+            if habits[IS_STATE, tag]:
+                nearest = states[tag, 0]
+                for other in range(1, states.shape[1]):
+                    nearest = (
+                        states[tag, other] if abs(states[tag, other] - expected) < abs(nearest - expected) else nearest
+                    )
+                expected, reach = nearest, 0.0
             parts[row, place], symptoms[row, place] = part, symptom
             bands[row, place, OBSERVED], bands[row, place, EXPECTED] = observed, expected
             bands[row, place, LOW], bands[row, place, HIGH] = expected - reach, expected + reach
