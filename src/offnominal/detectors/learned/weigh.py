@@ -38,6 +38,7 @@ _LINGER, _LATELY_ROWS = 1.6, 64
 _TINY = 1e-12  # keeps slow denormal numbers out of the means
 _MOST_OVERDUE = 1.15  # a standstill's evidence stops growing here
 _BAND = 3.5  # spreads
+_BEYOND = 0.1  # standard units, on top of its noise, by which a tag leaves its range before that is worth telling
 _WELL_KNOWN = 0.7  # standard units: with less error than this, the other tags can tell that a sensor lies
 
 
@@ -128,7 +129,7 @@ def tell(
                     predictor = CHANNELS[leader, 0]
                     if spread[OTHERS, tag] < _WELL_KNOWN and abs(sheet[row, ERROR + OTHERS, tag]) > 0:
                         symptom = Symptom.FLIPPED.value if state else Symptom.LYING.value
-            elif sheet[row, OUTSIDE, tag] > 0.05 and not habits[IS_STATE, tag]:
+            elif sheet[row, OUTSIDE, tag] > _BEYOND + spread[OWN, tag] and not habits[IS_STATE, tag]:
                 symptom = Symptom.EXTRAPOLATING.value
             expected = scaling[0, tag] + scaling[1, tag] * sheet[row, predictor, tag]
             reach = _BAND * scaling[1, tag] * (spread[predictor, tag] / np.sqrt(sheet[row, TRUST + predictor, tag]))
