@@ -6,8 +6,12 @@ cd "$(dirname "$0")"
 [ -x .venv/bin/python ] || python3 -m venv .venv
 export PATH="$PWD/.venv/bin:$PATH"
 pip install --quiet --constraint .ci/versions.txt uv
-uv pip install --quiet --python .venv/bin/python --constraint .ci/versions.txt \
+uv pip install --quiet --compile-bytecode --python .venv/bin/python --constraint .ci/versions.txt \
   --editable ".[pandas,neural,logs,live,fleet]" --group test
+
+# With several test processes, the matrix libraries' own threads only get in each other's way.
+export OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+unset PYTHONDONTWRITEBYTECODE
 
 ruff check .
 ruff format --check --quiet .

@@ -33,6 +33,16 @@ def test_an_extra_column_is_ignored_and_a_missing_tag_is_reported():
     assert [event.suspects[0].tag for event in result.events] == ["flow"]
 
 
+def test_letter_case_of_tags_and_states_changes_nothing():
+    mode = pl.when(pl.col("flow") > pl.col("flow").median()).then(pl.lit("High")).otherwise(pl.lit("Low"))
+    model, clean = offnominal.fit(normal_plant(3000, 0).with_columns(mode=mode)), TEST.with_columns(mode=mode)
+    shouted = clean.with_columns(pl.col("mode").str.to_uppercase()).rename({"mode": "MODE", "flow": "Flow"})
+    expected, result, monitor = model.detect(clean), model.detect(shouted), model.monitor()
+    assert (result.events, result.notices) == (expected.events, expected.notices)
+    pushed = [monitor.push(row.pop("time"), row).alarm for row in shouted.iter_rows(named=True)]
+    assert pushed == expected.scores["alarm"].to_list()
+
+
 def test_no_tag_in_common_is_refused():
     with pytest.raises(InputError, match="no tag in common"):
         plant_model().detect(TEST.select("time", other="flow"))

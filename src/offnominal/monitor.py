@@ -14,7 +14,7 @@ from offnominal.data.periods import Periods
 from offnominal.data.table import Table
 from offnominal.errors import InputError
 from offnominal.files import seal, unseal
-from offnominal.pipeline.detection import check_clock, checked_tags, drive
+from offnominal.pipeline.detection import check_clock, checked_tags, drive, in_own_spelling
 from offnominal.pipeline.knowledge import Knowledge
 from offnominal.pipeline.sources import Source, table_of
 from offnominal.pipeline.stream import Closing, Stream
@@ -101,7 +101,7 @@ class Monitor:
         knowledge = self._knowledge
         table = table_of(data, logs, Config(knowledge.choices, folder=None), reading, knowledge.options)
         check_clock(knowledge, table)
-        return table
+        return in_own_spelling(knowledge, table)
 
     def _judge(self, table: Table, close: Callable[[Feed, Table], Closing], first_time: Table | None = None) -> Result:
         knowledge, skipped, stream = self._knowledge, self._skipped, self._stream

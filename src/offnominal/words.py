@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from offnominal.errors import InputError
@@ -58,6 +59,11 @@ def number(value: float, spread: float = 0.0) -> str:
         return f"{value:.4g}"
     text = f"{value:.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def folded(name: str) -> str:
+    """What is left of a name when letter case, the width of letters and a final full stop do not count."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def listing(names: Sequence[str], most: int = 5) -> str:

@@ -12,8 +12,9 @@ import polars as pl
 
 from offnominal.arrays import Array
 from offnominal.data.align import NOTHING
-from offnominal.data.schema import Schema
+from offnominal.data.schema import Schema, by_fold
 from offnominal.data.table import BAD_STATE, SWITCH
+from offnominal.words import folded
 
 MOST_NEW_STATES = 100  # for each tag; later ones share one code
 
@@ -56,9 +57,9 @@ class Coder:
             except (KeyError, struct.error):
                 pass
         self._flat_row[:] = NOTHING
-        named = 0
+        named, own = 0, self.schema.respelled(readings)
         for name, reading in readings.items():
-            column = self.schema.columns.get(name)
+            column = self.schema.columns.get(name := own.get(name, name))
             if column is not None:
                 named += 1
                 self._flat_row[column] = NOTHING if reading is None else self._code(name, reading)
@@ -91,6 +92,8 @@ class Coder:
             # A file that happens to show only ON and OFF, or only digits, is read as numbers.
             spelled = (state for state in states if SWITCH.get(state.casefold()) == reading)
             reading = next(spelled, f"{float(reading):g}")
+        if reading not in states:
+            reading = by_fold(states).get(folded(reading), reading)
         if reading in states:
             return states.index(reading)
         new = self.new_states.setdefault(name, [])

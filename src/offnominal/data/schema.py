@@ -1,12 +1,13 @@
 """What a model fixes about its input at fit: the tags, the grid and the clock."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from offnominal.errors import InputError, nearest
 from offnominal.records import Record
-from offnominal.words import duration
+from offnominal.words import duration, folded
 
 
 class Tag(Record):
@@ -41,6 +42,15 @@ class Schema(Record):
             raise InputError(f'The model has no tag "{name}".{nearest(name, self.names)}')
         return self.columns[name]
 
+    @cached_property
+    def _by_fold(self) -> dict[str, str]:
+        return by_fold(self.names)
+
+    def respelled(self, names: Collection[str]) -> dict[str, str]:
+        """The model's spelling of each name that differs from it only in letter case, unless that is there too."""
+        meant = {self._by_fold.get(folded(str(name))): name for name in names if name not in self.columns}
+        return {name: own for own, name in meant.items() if own and own not in names}
+
     def unit(self, name: str) -> str:
         """The unit of a tag's values in a block; empty if unknown, or if the name is no tag's."""
         if name not in self.columns:
@@ -51,6 +61,12 @@ class Schema(Record):
     def select(self, patterns: Sequence[str]) -> list[int]:
         """The columns of the tags that match. A pattern that matches none is refused."""
         return [self.columns[name] for name in matching(patterns, self.names)]
+
+
+def by_fold(names: Sequence[str]) -> dict[str, str]:
+    """Names by their folded form, less those that only their letter case tells apart."""
+    folds = Counter(map(folded, names))
+    return {folded(name): name for name in names if folds[folded(name)] == 1}
 
 
 def matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:

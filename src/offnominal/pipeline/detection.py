@@ -37,6 +37,17 @@ def check_clock(knowledge: Knowledge, table: Table) -> None:
         )
 
 
+def in_own_spelling(knowledge: Knowledge, table: Table) -> Table:
+    """The table with its tags in the model's letter case."""
+
+    def chunks() -> Iterator[pl.DataFrame]:
+        for chunk in table.chunks():
+            own = knowledge.layout.respelled(chunk.columns[1:])
+            yield chunk.rename(own) if own else chunk
+
+    return replace(table, chunks=chunks)
+
+
 def checked_tags(knowledge: Knowledge, table: Table, notices: list[str]) -> Table:
     """The table, refused if it shares no tag with the model. Once it is read through, `notices` names absent tags."""
     names = knowledge.layout.names

@@ -1,6 +1,5 @@
 """A surveyed source to a Table."""
 
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -19,7 +18,7 @@ from offnominal.data.reading.times import ZONE_OPTION
 from offnominal.data.reading.values import as_states
 from offnominal.data.table import ReadOptions, Run, Table
 from offnominal.errors import InputError
-from offnominal.words import DAY, count, listing
+from offnominal.words import DAY, count, folded, listing
 
 _KINDS = {"naive": "times with no zone", "zoned": "times with a zone", "elapsed": "elapsed time"}
 
@@ -175,7 +174,7 @@ def _lookalikes(stretches: list[tuple[Sheet, Stretch]], schema: Schema) -> list[
     spellings = defaultdict(set)
     states = {pair for _, stretch in stretches for pair in stretch.piece.states}
     for tag, text in [*states, *(("", tag) for tag in schema)]:
-        spellings[tag, unicodedata.normalize("NFKC", text).casefold().rstrip(".")].add(f'"{text}"')
+        spellings[tag, folded(text)].add(f'"{text}"')
     alike = sorted(" and ".join(sorted(texts)) for texts in spellings.values() if len(texts) > 1)
     return [f"{alike[0]} look alike, and were kept apart as they are spelled."] if alike else []
 

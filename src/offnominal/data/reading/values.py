@@ -13,6 +13,7 @@ _SHOWS = {  # cells that can be read with only this decimal mark
     rf"[0-9]{{1,3}}([{other}' ][0-9]{{2,3}})+[{mark}][0-9]+|[0-9]{{1,3}}([{other}][0-9]{{3}}){{2,}})$"
     for mark, other in (".,", ",.")
 }
+_ACCOUNTING_MINUS = r"^(?:\(([0-9][0-9.,' ]*)\)|([0-9][0-9.,' ]*)-)$"  # (8.5) and 8.5-
 _WITH_UNIT = r"^([-+]?[0-9][0-9.,' ]*?) *([%°].{0,3}| [^0-9 ].{0,7})$"
 
 
@@ -70,6 +71,7 @@ def read_values(column: pl.Series, tags: pl.Series | None = None, decimal: str =
 def _described(cells: pl.DataFrame, decimal: str, separator: str) -> pl.DataFrame:
     text, lower, digits = pl.col("text"), pl.col("text").str.normalize("NFKC").str.to_lowercase(), pl.col("digits")
     bare = text.str.normalize("NFKC").str.replace_many(["−", "’"], ["-", "'"])
+    bare = bare.str.replace(_ACCOUNTING_MINUS, "-$1$2")
     cells = cells.with_columns(text=pl.col("cell").str.strip_chars().str.normalize("NFC")).with_columns(
         digits=bare.str.replace(_WITH_UNIT, "$1"), unit=text.str.extract(_WITH_UNIT, 2).str.strip_chars()
     )
