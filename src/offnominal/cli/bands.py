@@ -79,7 +79,7 @@ def bands(
         lines.append("For their joint contour, add -o bands.html or --json.")
     document = {
         "parameters": [_plain(parameter) for parameter in parameters],
-        "at": point,
+        "at": {name: value if name in simulator.states else float(value) for name, value in point.items()},
         "noise": noise,
         "bands": [_plain(curve, method=method) for by in curves.values() for method, curve in by.items()],
         "contours": [_plain(contour, method=method) for method, contour in contours.items()],
@@ -87,12 +87,11 @@ def bands(
     tell(lines, document, as_json)
 
 
-def _assignment(text: str) -> tuple[str, float]:
+def _assignment(text: str) -> tuple[str, str]:
     name, _, value = text.rpartition("=")
-    try:
-        return name.strip(), float(value if name else "")
-    except ValueError:
-        raise InputError(f'--at takes a tag and a number, such as SPEED=80, not "{text}".') from None
+    if not name:
+        raise InputError(f'--at takes a tag and its value, such as SPEED=80, not "{text}".')
+    return name.strip(), value.strip()
 
 
 def _plain(answer: "Profile | Contour", **more: str) -> dict[str, Any]:

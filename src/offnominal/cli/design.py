@@ -23,7 +23,7 @@ def design(
 ) -> None:
     """Write a table of inputs for an outside simulator to run."""
     from offnominal.config import Config
-    from offnominal.detectors.surrogate import SurrogateSettings, sources
+    from offnominal.detectors.surrogate import SurrogateSettings, functions
     from offnominal.detectors.surrogate.settings import FEWEST_RUNS, MOST_RUNS
     from offnominal.files import write_atomically
 
@@ -39,7 +39,7 @@ def design(
         raise InputError(f"{output} already exists. Delete it, or name another file with -o.")
     if output.suffix.lower() != ".csv":
         raise InputError(f"The design is a CSV file, so name it {output.stem}.csv.")
-    table = sources.design(settings.known | settings.uncertain, runs or settings.samples, seed)
+    table = functions.design(settings.known | settings.uncertain, runs or settings.samples, seed)
     if formulas := [name for name in table.columns if name.lstrip().startswith(tuple("=+-@"))]:
         raise InputError(f'A spreadsheet would run the heading "{formulas[0]}" as a formula. Rename that input.')
     write_atomically(output, table.write_csv().encode())

@@ -142,3 +142,28 @@ def test_many_parameters_defeat_sampling_but_not_data_comparison():
     assert 1 - 1e-6 < (band.high - band.low) / (2 * 1.959964 * np.linalg.inv(x.T @ x).sum() ** 0.5) < 1.3
     with pytest.raises(InputError, match="Use data comparison"):
         wide.sample(1000)
+
+
+def test_ten_rows_and_stated_noise_catch_a_gross_fault():
+    (event,) = model(pump_tags(10), **PUMP).detect(frame(FAULTY)).events
+    assert (event.start.hour, event.start.minute) == (3, 20)
+
+
+def test_a_row_that_only_a_rival_fit_explains_is_normal():
+    generator = np.random.default_rng(0)
+    tags = {"X": np.zeros(50), "Y": generator.normal(4, 0.1, 50)}
+    either = detector(tags, uncertain={"a": [-3, 3]}, outputs={"Y": "a*a + a*X"}, noise={"Y": 0.1})
+    evidence = judge(either, benchmark.block({"X": np.ones(3), "Y": np.array([2.0, 6, 4])}))
+    assert evidence.raw[:2].max() < 1 < 100 < evidence.raw[2]
+    assert evidence.bands[0, 0, 2:] == pytest.approx([1.8, 6.2], abs=0.05)
+
+
+@pytest.mark.parametrize("noise", [{}, {"FLOW": 0.75}])
+def test_bounds_that_shut_out_the_truth_are_remarked_on(noise):
+    tight = PUMP | {"uncertain": {"k": [0.5, 1.1], "head": [0, 30]}, "noise": noise}
+    assert "push it past its upper bound" in detector(pump_tags(1000), **tight).parameters()[0].doubt
+
+
+def test_very_wide_bounds_raise_no_doubt():
+    wide = detector(pump_tags(1000), **PUMP | {"uncertain": {"k": [0, 1e5], "head": [0, 30]}})
+    assert [found.doubt for found in wide.parameters()] == ["", ""]

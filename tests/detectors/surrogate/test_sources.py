@@ -9,6 +9,8 @@ import pytest
 import offnominal
 from offnominal import InputError
 from offnominal.config import Config
+from offnominal.detectors.surrogate.learning import learn
+from offnominal.detectors.surrogate.sampling import latin_hypercube
 from tests.browser import draw_all, opened
 from tests.detectors.surrogate.fitting import PUMP, frame, model, pump_tags
 
@@ -53,7 +55,7 @@ def test_a_designed_table_agrees_with_the_equations_and_knows_its_range(command,
 
     ran = fit(HEAD + 'runs = "runs.csv"')
     assert "its error was 0.0" in ran.out and "3 runs" in ran.out
-    assert ends() == pytest.approx(exact, rel=0.04)
+    assert ends() == pytest.approx(exact, rel=0.03)
     speeds = np.array([40, 100, 39, 102, 60.0])
     result = offnominal.load(tmp_path / "m").detect(frame({"SPEED": speeds, "FLOW": 1.2 * np.sqrt(speeds - 12)}))
     assert np.isnan(result.scores["score"].to_numpy()).tolist() == [False, False, True, True, False]
@@ -67,7 +69,7 @@ def test_a_function_agrees_with_the_equations_and_is_not_needed_again(fit, ends,
     (tmp_path / "pump.py").write_text(SCRIPT)
     assert "Predicted but not read: POWER" in fit(HEAD + 'function = "pump.py:flow"').out
     (tmp_path / "pump.py").unlink()
-    assert ends() == pytest.approx(exact, rel=0.04)
+    assert ends() == pytest.approx(exact, rel=0.03)
     stored = Config(offnominal.load(tmp_path / "m").knowledge.choices, folder=None)
     with pytest.raises(InputError, match="only a config that you pass in"):
         offnominal.fit(tmp_path / "history.csv", stored)
@@ -88,6 +90,7 @@ def test_bands_draws_every_figure(command, fit, tmp_path):
     [
         (["--at", "SPED=60"], 'Did you mean "SPEED"'),
         (["--at", "60"], "such as SPEED=80"),
+        (["--at", "SPEED=6,5"], "takes a number"),
         (["--of", "FLOW"], "needs a value for SPEED"),
         ([*AT, "--of", "FLO"], 'Did you mean "FLOW"'),
         (["--level", 95], "between 0 and 1"),
@@ -144,3 +147,51 @@ def test_tables_are_refused(tmp_path, change, noise, message):
     change(simulated(pl.DataFrame(runs, ["SPEED", "k", "head"]))).write_csv(tmp_path / "runs.csv")
     with pytest.raises(InputError, match=message):
         model(pump_tags(50), uncertain=PUMP["uncertain"], runs=str(tmp_path / "runs.csv"), noise=noise)
+
+
+def test_a_function_may_return_bare_numbers_and_fail_in_a_corner(fit, ends, tmp_path):
+    fit(EQUATIONS)
+    exact = ends()
+    (tmp_path / "pump.py").write_text(
+        "import math\ndef flow(SPEED, k, head):\n"
+        "    return k * math.sqrt(SPEED - head) + 0 * math.log(SPEED - 1.8 * head)"
+        "\ndef never(SPEED, k, head):\n    return 1 / 0"
+    )
+    assert "runs that failed, the first at SPEED = " in fit(HEAD + 'function = "pump.py:flow"\noutputs = ["FLOW"]').out
+    assert ends() == pytest.approx(exact, rel=0.03)
+    assert "ZeroDivisionError" in fit(HEAD + 'function = "pump.py:never"').err
+
+
+@pytest.mark.parametrize("source", ["outputs", "function", "runs"])
+def test_a_known_input_may_be_a_state_or_a_switch(command, tmp_path, source):
+    def flow(MODE, ON, k):
+        return k * np.where(MODE == "high", 3, 1) * (ON != 0)
+
+    generator = np.random.default_rng(0)
+    tags = {"MODE": generator.choice(["low", "high"], 300), "ON": generator.integers(0, 2, 300)}
+    k = generator.uniform(1, 9, 300)
+    pl.DataFrame(tags | {"k": k, "FLOW": flow(**tags, k=k)}).write_csv(tmp_path / "runs.csv")
+    (tmp_path / "f.py").write_text("def f(MODE, ON, k):\n    return {'FLOW': k * dict(low=1, high=3)[MODE] * bool(ON)}")
+    sources = {
+        "outputs": {"FLOW": "k * (1 + 2*(MODE == 'high')) * ON"},
+        "function": f"{tmp_path / 'f.py'}:f",
+        "runs": str(tmp_path / "runs.csv"),
+    }
+    tags["FLOW"] = generator.normal(flow(**tags, k=5), 0.1)
+    fitted = model(tags, uncertain={"k": [1, 9]}, noise={"FLOW": 0.1}, **{source: sources[source]})
+    again = fitted.detectors["pump"].given(frame(tags))
+    assert again.profile("FLOW", {"MODE": "low", "ON": 0}).best == pytest.approx(0, abs=0.05)
+    fitted.save(tmp_path / "m")
+    answer = json.loads(command("bands", tmp_path / "m", "--at", "MODE=high", "--at", "ON=1", "--json").out)
+    assert answer["at"] == {"MODE": "high", "ON": 1} and answer["bands"][0]["best"] == pytest.approx(15, abs=0.05)
+    assert "Its states are" in command("bands", tmp_path / "m", "--at", "MODE=off", "--at", "ON=1").err
+
+
+def test_a_few_runs_are_all_tested_and_their_error_is_not_understated():
+    def output(inputs):
+        return np.prod(1 + inputs[:, :3], axis=1, keepdims=True) + inputs[:, 3:].sum(axis=1, keepdims=True)
+
+    few, many = latin_hypercube(80, 8), latin_hypercube(2000, 8, seed=1)
+    emulator, (error,), tested = learn(few[:, :2], few[:, 2:], output(few))
+    true_error = np.sqrt(np.square(emulator.evaluate(many[:, :2], many[:, 2:])[0] - output(many)).mean())
+    assert tested == 80 and true_error < 1.2 * error < 0.1 * output(many).std()

@@ -9,10 +9,11 @@ from offnominal.arrays import Array
 from offnominal.detectors.surrogate.likelihood import Likelihood
 from offnominal.detectors.surrogate.profiles import Quantities, curves, intervals, joint
 from offnominal.detectors.surrogate.sampling import Samples
+from offnominal.detectors.surrogate.simulator import Point
 from offnominal.errors import InputError
 from offnominal.words import number
 
-_AT_BOUND = 1e-3  # of the range
+_AT_BOUND, _PRESSED = 1e-3, 3.0  # of the interval's width; standard deviations
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def parameters(likelihood: Likelihood, level: float, points: int) -> list[Profil
     ends = ends.clip(0, 1)
     free = np.sqrt(threshold) * np.linalg.norm(likelihood.axes[0], axis=1)  # the half-width if there were no bounds
     apart = np.ptp(likelihood.fits[likelihood.rise(likelihood.fits) < threshold], axis=0)
-    doubts = map(_doubt, *ends.T, free, apart)
+    doubts = map(_doubt, *ends.T, free, apart, likelihood.pressures())
     best, (low, high), values = (simulator.in_units(part) for part in (likelihood.best, ends.T, values.T))
     return [
         Profile(
@@ -72,7 +73,7 @@ def parameters(likelihood: Likelihood, level: float, points: int) -> list[Profil
 def profile(
     likelihood: Likelihood,
     output: str,
-    at: Mapping[str, float],
+    at: Point,
     level: float,
     noise: bool,
     samples: Samples | None,
@@ -93,7 +94,7 @@ def profile(
 def contour(
     likelihood: Likelihood,
     outputs: Sequence[str],
-    at: Mapping[str, float],
+    at: Point,
     level: float,
     noise: bool,
     samples: Samples | None,
@@ -119,7 +120,7 @@ def contour(
     return Contour(names, best, across, up, statistic, dimensions, level, likelihood.threshold(level, dimensions))
 
 
-def confidence(likelihood: Likelihood, readings: Mapping[str, float], at: Mapping[str, float]) -> float:
+def confidence(likelihood: Likelihood, readings: Mapping[str, float], at: Point) -> float:
     values = np.array([list(readings.values())], np.float64)
     if not readings or not np.isfinite(values).all():
         raise InputError("Give a number for at least one output.")
@@ -131,7 +132,7 @@ def confidence(likelihood: Likelihood, readings: Mapping[str, float], at: Mappin
     return likelihood.level(joint(quantities, values)[0], len(readings))
 
 
-def _outputs(likelihood: Likelihood, names: Sequence[str], at: Mapping[str, float], noise: bool) -> Quantities:
+def _outputs(likelihood: Likelihood, names: Sequence[str], at: Point, noise: bool) -> Quantities:
     simulator = likelihood.simulator
     which = np.array([simulator.output(name) for name in names])
     quantities = Quantities(likelihood, likelihood.variances(noise)[which], which, simulator.operating_point(at))
@@ -170,8 +171,14 @@ def _drawn_to(threshold: float) -> float:
     return 2 * threshold + 1
 
 
-def _doubt(low: float, high: float, free: float, apart: float) -> str:
-    at_low, at_high = low < _AT_BOUND, high > 1 - _AT_BOUND
+def _doubt(low: float, high: float, free: float, apart: float, pressure: float) -> str:
+    if abs(pressure) > _PRESSED:
+        return (
+            f"The data push it past its {'upper' if pressure > 0 else 'lower'} bound, so this estimate and the bands "
+            "are not to be trusted. Widen the bounds, or check the model."
+        )
+    near = _AT_BOUND * (high - low) + 1e-15
+    at_low, at_high = low <= near, high >= 1 - near
     if at_low and at_high:
         return "The data cannot identify it: every value within its bounds fits."
     if free > 1 and high - low > 0.01:

@@ -16,13 +16,14 @@ from offnominal.detectors.surrogate.likelihood import Likelihood
 from offnominal.detectors.surrogate.sampling import Samples
 from offnominal.detectors.surrogate.scoring import score_rows
 from offnominal.detectors.surrogate.settings import SurrogateSettings
-from offnominal.detectors.surrogate.simulator import Simulator
+from offnominal.detectors.surrogate.simulator import Point, Simulator
 from offnominal.detectors.surrogate.sources import build
 from offnominal.detectors.training import Span, Training
 from offnominal.errors import InputError, nearest
 from offnominal.words import count, listing, number
 
 _UNUSUAL = 0.9973  # three standard deviations
+_IMPLAUSIBLE = 49.0  # seven
 
 
 class Surrogate(Detector):
@@ -58,8 +59,10 @@ class Surrogate(Detector):
 
         remarks += [str(parameter) for parameter in detector.parameters(points=0)]
         remarks += _remarks(settings, found, sensors, len(used))
-        floor = found.likelihood.threshold(_UNUSUAL)
-        return Fitted(detector, held_out(training, without), remarks, floor)
+        raw, ceiling = held_out(training, without), np.inf
+        if found.likelihood.freedom is None:  # stated noise says what is implausible, however short the history
+            ceiling = float(np.nanmax(4 * raw, initial=_IMPLAUSIBLE))
+        return Fitted(detector, raw, remarks, found.likelihood.threshold(_UNUSUAL), ceiling=ceiling)
 
     def start(self) -> State:
         return {"told": np.zeros(len(self.known_columns), bool)}
@@ -92,7 +95,7 @@ class Surrogate(Detector):
     def profile(
         self,
         output: str,
-        at: Mapping[str, float],
+        at: Point,
         level: float | None = None,
         noise: bool = True,
         samples: Samples | None = None,
@@ -104,7 +107,7 @@ class Surrogate(Detector):
     def contour(
         self,
         outputs: Sequence[str],
-        at: Mapping[str, float],
+        at: Point,
         level: float | None = None,
         noise: bool = True,
         samples: Samples | None = None,
@@ -113,7 +116,7 @@ class Surrogate(Detector):
         """The joint profile of two outputs, on a square grid."""
         return answers.contour(self.likelihood, outputs, at, self._level(level), noise, samples, points)
 
-    def confidence(self, readings: Mapping[str, float], at: Mapping[str, float]) -> float:
+    def confidence(self, readings: Mapping[str, float], at: Point) -> float:
         """The lowest level whose joint band holds these readings: above 0.95, they lie outside the 95% band."""
         return answers.confidence(self.likelihood, readings, at)
 
@@ -158,6 +161,11 @@ def _remarks(settings: SurrogateSettings, found: Estimate, sensors: Sequence[str
         yield (
             f"The model misses by more than the noise in {listing(wide)}, so bands and intervals are too narrow. "
             "Check the model and its bounds, or leave `noise` out to have it estimated."
+        )
+    if rough := [name for name in sensors if simulator.error[simulator.output(name)] > noise[name]]:
+        yield (
+            f"The surrogate's error exceeds the noise in {listing(rough)}. "
+            "More runs, or narrower ranges, would give narrower bands."
         )
     if unread := [name for name in simulator.outputs if name not in sensors]:
         yield f"Predicted but not read: {listing(unread)}."

@@ -100,7 +100,7 @@ def _usable_rows(simulator: Simulator, tags: Any, sensors: Sequence[str]) -> tup
     outputs = [simulator.output(name) for name in sensors]
     if absent := [name for name in (*simulator.known, *sensors) if name not in tags]:
         raise InputError(f"The history has no {listing(absent)}.")
-    columns = np.array([tags[name] for name in (*simulator.known, *sensors)], np.float64).T
+    columns = np.column_stack([simulator.numbers(name, tags[name]) for name in (*simulator.known, *sensors)])
     known, measured = np.hsplit(np.where(np.abs(columns) < 1e100, columns, np.nan), [len(simulator.known)])
     rows = np.flatnonzero(simulator.covers(known) & np.isfinite(measured).any(axis=1))
     if not len(rows):

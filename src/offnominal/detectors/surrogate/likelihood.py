@@ -60,6 +60,28 @@ class Likelihood(Record):
         free = np.linalg.norm(slopes[..., None, :] @ self.axes[fits], axis=(-2, -1))
         return np.minimum(free, np.abs(slopes).sum(axis=-1))
 
+    def pressures(self) -> Array:
+        """How many standard deviations each input would move up (or down) if the bound that it rests on gave way."""
+        pull, axes = -self._at_fits.gradient[0], self.axes[0]
+        alone = pull / np.sqrt(np.diag(self._at_fits.curvature[0]) + 1e-12)
+        together = axes @ (pull @ axes) / np.linalg.norm(axes, axis=1)
+        outward = (self.best > 1 - 1e-12) * 1.0 - (self.best < 1e-12)
+        return outward * np.maximum(np.maximum(outward * alone, outward * together), 0)
+
+    def likeliest(self, known: Array, outputs: Array, readings: Array, variances: Array) -> Array:
+        """For each row of these outputs' readings, which of the `fits` explains it and the history best."""
+        if len(self.fits) == 1:
+            return np.zeros(len(readings), int)
+        misses = readings[:, None] - self.simulator.predict(known[..., None, :], self.fits)[..., outputs]
+        squares = np.square(misses.clip(-1e100, 1e100)) / variances
+        totals = np.where(np.isfinite(readings[:, None]), squares, 0).sum(axis=-1) + self._at_fits.cost
+        return np.where(np.isnan(totals), np.inf, totals).argmin(axis=1)
+
+    def furthest(self, values: Array, limits: Array | float) -> Array:
+        """For (fits, problems) values, the plausible fit with the highest: a ridge may lie between it and the best."""
+        plausible = (self._at_fits.cost - self._at_fits.cost[0])[:, None] < limits
+        return np.where(plausible & np.isfinite(values), values, -np.inf).argmax(axis=0)
+
     @cached_property
     def axes(self) -> Array:
         """(fits, uncertain, axes)."""

@@ -56,9 +56,8 @@ def intervals(quantities: Quantities, thresholds: list[float]) -> Array:
     threshold, chosen, side = np.indices(shape).reshape(3, -1)
     limits, signs = np.array(thresholds)[threshold], 2.0 * side - 1
     starts = np.zeros_like(chosen)
-    if len(likelihood.fits) > 1:  # from the furthest plausible fit, since a ridge may lie between it and the best
-        plausible = likelihood.rise(likelihood.fits)[:, None] < limits
-        starts = np.where(plausible, signs * quantities.at_fits()[:, chosen], -np.inf).argmax(axis=0)
+    if len(likelihood.fits) > 1:
+        starts = likelihood.furthest(signs * quantities.at_fits()[:, chosen], limits)
     search, spreads = _started(quantities, chosen, starts)
     return edges(search, signs, spreads, quantities.variances[chosen], limits).reshape(shape)
 
@@ -88,8 +87,9 @@ def joint(quantities: Quantities, readings: Array) -> Array:
     """The profile of all the quantities together, at each row of readings. No variance may be 0."""
     likelihood = quantities.likelihood
     watch = quantities.watch(np.broadcast_to(np.arange(readings.shape[1]), readings.shape))
-    misses = (np.square(readings[:, None] - quantities.at_fits()) / quantities.variances).sum(axis=-1)
-    search = likelihood.search(watch, (misses + likelihood.rise(likelihood.fits)).argmin(axis=1))
+    assert quantities.at is not None
+    starts = likelihood.likeliest(quantities.at, quantities.which, readings, quantities.variances)
+    search = likelihood.search(watch, starts)
     search.targets[:], search.weights[:] = readings, 1 / quantities.variances
     return search.settle(TOLERANCE).totals()
 

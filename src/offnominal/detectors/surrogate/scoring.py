@@ -20,26 +20,31 @@ def score_rows(
     size = min(max(_CELLS_AT_ONCE // (len(sensors) * len(likelihood.best) ** 2), 1), 1024)
     evidence.raw[:], evidence.parts[:], evidence.bands[:], evidence.symptoms[:] = np.nan, 0.0, np.nan, 0
     evidence.bands[..., OBSERVED] = readings
-    covered = np.flatnonzero(likelihood.simulator.covers(known))
+    covered, variances = np.flatnonzero(likelihood.simulator.covers(known)), likelihood.variances()[sensors]
     for first in range(0, len(covered), size):
         rows = covered[first : first + size]
         expected, slopes, raw, parts = _judge(likelihood, sensors, known[rows], readings[rows])
         evidence.raw[rows], evidence.parts[rows], evidence.bands[rows, :, EXPECTED] = raw, parts, expected
-        row, sensor = _contradicted(parts, slopes, likelihood.variances()[sensors])
+        row, sensor = _contradicted(parts, slopes, variances)
         evidence.symptoms[rows[row], sensor] = Symptom.LYING
         evidence.bands[rows, :, LOW : HIGH + 1] = _bands(likelihood, sensors, known[rows], expected, slopes, threshold)
 
 
 def _judge(likelihood: Likelihood, sensors: Array, known: Array, readings: Array) -> tuple[Array, Array, Array, Array]:
+    """The best fit's outputs and their slopes, and the evidence and its parts."""
     watch = likelihood.simulator.watch(known, np.broadcast_to(sensors, readings.shape))
+    variances = likelihood.variances()[sensors]
     search = likelihood.search(watch, np.zeros(len(known), int))
     expected, slopes = search.values.copy(), search.slopes.copy()
-    judged, variances = np.isfinite(readings - expected), likelihood.variances()[sensors]
+    if (starts := likelihood.likeliest(known, sensors, readings, variances)).any():
+        search = likelihood.search(watch, starts)
+    before = search.values.copy()
+    judged = np.isfinite(readings - before)
     reach = 1e9 * np.sqrt(variances)  # beyond it, squares would overflow
-    search.targets[:], search.weights[:] = np.clip(readings, expected - reach, expected + reach), judged / variances
+    search.targets[:], search.weights[:] = np.clip(readings, before - reach, before + reach), judged / variances
     raw = _as_one_degree(search.settle(_TOLERANCE).totals(), np.maximum(judged.sum(axis=1), 1))
     # Each miss before the refit, times what the refit leaves of it. For a linear model these add up to the statistic.
-    terms = np.fmax((search.targets - expected) * (search.targets - search.values) / variances, 0) + 1e-300 * judged
+    terms = np.fmax((search.targets - before) * (search.targets - search.values) / variances, 0) + 1e-300 * judged
     with np.errstate(invalid="ignore"):
         parts = np.nan_to_num(terms / terms.sum(axis=1, keepdims=True)) * raw[:, None]
     return expected, slopes, np.where(judged.any(axis=1), raw, np.nan), parts
@@ -75,12 +80,15 @@ def _bands(
     """(rows, sensors, 2): in closed form where the uncertain inputs hardly matter, and from the profile elsewhere."""
     variances, spreads = likelihood.variances()[sensors], likelihood.spread(slopes)
     bands = expected[..., None] + np.sqrt(threshold * (variances + spreads**2))[..., None] * (-1, 1)
-    row, sensor = np.nonzero(spreads**2 > _NEGLIGIBLE * variances)
+    rivals = len(likelihood.fits) > 1
+    row, sensor = np.nonzero(rivals | (spreads**2 > _NEGLIGIBLE * variances))
     if len(row):
         row, sensor, side = row.repeat(2), sensor.repeat(2), np.tile([0, 1], len(row))
-        search = likelihood.search(likelihood.simulator.watch(known[row], sensors[sensor, None]), np.zeros_like(row))
-        limits = np.full(len(row), threshold)
-        bands[row, sensor, side] = edges(
-            search, 2.0 * side - 1, spreads[row, sensor], variances[sensor], limits, rough=True
-        )
+        signs, starts, limits = 2.0 * side - 1, np.zeros_like(row), np.full(len(row), threshold)
+        if rivals:
+            at_fits = likelihood.simulator.predict(known, likelihood.fits[:, None])[:, row, sensors[sensor]]
+            starts = likelihood.furthest(signs * at_fits, threshold)
+        search = likelihood.search(likelihood.simulator.watch(known[row], sensors[sensor, None]), starts)
+        spread = likelihood.spread(search.slopes[:, 0], starts) if rivals else spreads[row, sensor]
+        bands[row, sensor, side] = edges(search, signs, spread, variances[sensor], limits, rough=True)
     return bands

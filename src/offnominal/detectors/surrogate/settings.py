@@ -20,15 +20,25 @@ Range = Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_rising)]
 
 
 class SurrogateSettings(Settings):
-    uncertain: dict[str, Range] = Field(min_length=1, max_length=MOST_INPUTS)
-    known: dict[str, Range] = Field({}, max_length=MOST_INPUTS)
-    outputs: dict[str, str] | tuple[str, ...] = Field((), max_length=MOST_OUTPUTS)  # equations, or just names
-    runs: ConfigPath | None = None
-    function: str | None = None
-    samples: int = Field(1000, ge=FEWEST_RUNS, le=MOST_RUNS)  # runs of the function
-    sensors: tuple[str, ...] = ()
-    noise: dict[str, Annotated[float, Field(gt=1e-100, lt=1e100)]] = {}
-    level: float = Field(0.95, gt=0, lt=1)
+    uncertain: dict[str, Range] = Field(
+        min_length=1, max_length=MOST_INPUTS, description="`[low, high]` for each input that nobody measures."
+    )
+    known: dict[str, Range] = Field(
+        {},
+        max_length=MOST_INPUTS,
+        description="`[low, high]` for inputs that are tags: where the model is run, or holds.",
+    )
+    outputs: dict[str, str] | tuple[str, ...] = Field(
+        (), max_length=MOST_OUTPUTS, description="An equation for each output; with `runs` or `function`, their names."
+    )
+    runs: ConfigPath | None = Field(None, description="A table of simulator runs, relative to the config.")
+    function: str | None = Field(None, description="`file.py:name`, relative to the config, or `package.module:name`.")
+    samples: int = Field(1000, ge=FEWEST_RUNS, le=MOST_RUNS, description="How many times to run the function.")
+    sensors: tuple[str, ...] = Field((), description="The outputs that are read; by default, each that is a tag.")
+    noise: dict[str, Annotated[float, Field(gt=1e-100, lt=1e100)]] = Field(
+        {}, description="Each sensor's standard deviation; estimated where left out."
+    )
+    level: float = Field(0.95, gt=0, lt=1, description="Of the bands and intervals shown; alarms have their own limit.")
 
     @field_validator("function")
     @classmethod

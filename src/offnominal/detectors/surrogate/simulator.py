@@ -4,8 +4,9 @@ The numerics see each uncertain input as a *position*: 0 at its lower bound and 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,12 @@ from offnominal.errors import InputError, nearest
 from offnominal.records import Record
 from offnominal.words import listing, number
 
+States = Mapping[str, Sequence[str]]  # of each text tag, in the order of their codes
+Point = Mapping[str, float | str]  # a value, or a state, for each known input
 
-def point_text(at: Mapping[str, float]) -> str:
-    return listing([f"{name} = {value:g}" for name, value in at.items()], 9)
+
+def point_text(at: Point) -> str:
+    return listing([f"{name} = {value:{'' if isinstance(value, str) else 'g'}}" for name, value in at.items()], 9)
 
 
 class Simulator(Record):
@@ -30,6 +34,7 @@ class Simulator(Record):
     bounds: Array  # (uncertain, 2)
     error: Array  # (outputs,) root mean square, on runs that the surrogate did not see; 0 for equations
     source: tuple[str, ...] | Emulator  # an equation for each output, or the surrogate
+    states: dict[str, tuple[str, ...]] = {}  # of the known inputs that are text
 
     def predict(self, known: Array, position: Array) -> Array:
         """(..., known) and (..., uncertain), broadcast together, to (..., outputs)."""
@@ -59,19 +64,29 @@ class Simulator(Record):
         """Whether each operating point is complete, and within the model's range."""
         return np.asarray(((known >= self.reach[:, 0]) & (known <= self.reach[:, 1])).all(axis=-1))
 
-    def operating_point(self, at: Mapping[str, float]) -> Array:
+    def operating_point(self, at: Point) -> Array:
         """The known inputs in order, or a refusal."""
         for name in at:
             if name not in self.known:
                 raise InputError(f'"{name}" is not a known input of the model.{nearest(name, self.known)}')
-        if missing := [name for name in self.known if not math.isfinite(at.get(name, math.nan))]:
+        point = np.array([self._value(name, at.get(name, math.nan)) for name in self.known])
+        if missing := [name for name, value in zip(self.known, point) if not math.isfinite(value)]:
             raise InputError(f"The operating point needs a value for {listing(missing)}.")
-        for column, (name, (low, high)) in enumerate(zip(self.known, self.reach)):
-            if not low <= at[name] <= high:
-                raise InputError(self.out_of_range(column, at[name]))
-        return np.array([at[name] for name in self.known], np.float64)
+        for column, (value, (low, high)) in enumerate(zip(point, self.reach)):
+            if not low <= value <= high:
+                raise InputError(self.out_of_range(column, value))
+        return point
+
+    def numbers(self, name: str, values: Any) -> Array:
+        """A column of a frame, with each state as its code, and any other text as NaN."""
+        column = np.asarray(values)
+        if name not in self.states or column.dtype.kind in "fiu":
+            return column.astype(np.float64)
+        return np.select([column == state for state in self.states[name]], range(len(self.states[name])), np.nan)
 
     def out_of_range(self, column: int, value: float) -> str:
+        if self.known[column] in self.states:
+            return f"Cannot judge: {self.known[column]} is in a state that the model was not run in."
         shown, low, high = (number(part, np.ptp(self.reach[column]) / 10) for part in (value, *self.reach[column]))
         return f"Cannot judge: {self.known[column]} is {shown}, outside the model's range of {low} to {high}."
 
@@ -96,6 +111,16 @@ class Simulator(Record):
         trees = [parse(text) for text in self.source]
         sloped = [part for tree in trees for part in (tree, *(derivative(tree, name) for name in self.uncertain))]
         return Calculation(trees), Calculation(sloped)
+
+    def _value(self, name: str, given: float | str) -> float:
+        if states := self.states.get(name):
+            if given not in states:
+                raise InputError(f"The operating point needs a state for {name}. Its states are {listing(states, 10)}.")
+            return float(states.index(given))
+        try:
+            return float(given)
+        except (TypeError, ValueError):
+            raise InputError(f'{name} takes a number, such as 1.5, not "{given}".') from None
 
     def _calculate(self, calculation: Calculation, known: Array, position: Array) -> Array:
         uncertain = self.in_units(position)
