@@ -14,6 +14,7 @@ from offnominal.data.periods import Periods
 from offnominal.data.table import Table
 from offnominal.errors import InputError
 from offnominal.files import seal, unseal
+from offnominal.pipeline.checkpoints import Checkpoints
 from offnominal.pipeline.detection import check_clock, checked_tags, drive, in_own_spelling
 from offnominal.pipeline.knowledge import Knowledge
 from offnominal.pipeline.sources import Source, table_of
@@ -105,14 +106,15 @@ class Monitor:
 
     def _judge(self, table: Table, close: Callable[[Feed, Table], Closing], first_time: Table | None = None) -> Result:
         knowledge, skipped, stream = self._knowledge, self._skipped, self._stream
-        before = deepcopy(stream.state())
+        before, checkpoints = deepcopy(stream.state()), Checkpoints()
 
         def rerun() -> tuple[Stream, Closing]:
             again = Stream(knowledge, before, skipped)
             return again, close(again.feed, table)
 
-        scores, notices = drive(stream, close(stream.feed, first_time or table), knowledge, table)
+        scores, notices = drive(stream, close(stream.feed, first_time or table), knowledge, table, checkpoints)
         if scores.height:
             self.latest = Latest(scores["score"][-1], scores["alarm"][-1])
         clock = Clock(knowledge.layout.zone, table.runs)
-        return Result(table.name, scores, self.events(), [*table.notices, *notices], clock, knowledge, rerun)
+        notices = [*table.notices, *notices]
+        return Result(table.name, scores, self.events(), notices, clock, knowledge, rerun, checkpoints)

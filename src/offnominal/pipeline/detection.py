@@ -12,6 +12,7 @@ from offnominal.data.periods import Periods
 from offnominal.data.table import Table
 from offnominal.detectors.protocol import Symptom
 from offnominal.errors import InputError, nearest
+from offnominal.pipeline.checkpoints import Checkpoints
 from offnominal.pipeline.gathering import run_lengths
 from offnominal.pipeline.knowledge import Knowledge
 from offnominal.pipeline.stream import Closing, Stream
@@ -77,7 +78,9 @@ def _count_extrapolating(symptoms: Array, counts: Array) -> None:
             counts[subject] += symptoms[row, subject] == _EXTRAPOLATING
 
 
-def drive(stream: Stream, closing: Closing, knowledge: Knowledge, table: Table) -> tuple[pl.DataFrame, list[str]]:
+def drive(
+    stream: Stream, closing: Closing, knowledge: Knowledge, table: Table, checkpoints: Checkpoints
+) -> tuple[pl.DataFrame, list[str]]:
     """The scores of the rows that close, and notices about them."""
     clock, late = Clock(knowledge.layout.zone, table.runs), stream.feed.aligner.late
     times, scores, alarms, stops = ([np.empty(0, kind)] for kind in (np.int64, np.float64, bool, bool))
@@ -91,6 +94,7 @@ def drive(stream: Stream, closing: Closing, knowledge: Knowledge, table: Table) 
             scores.append(np.full(rows, np.nan))
             alarms.append(np.zeros(rows, bool))
             continue
+        checkpoints.offer(piece.block.time.item(0), stream.detectors)
         judged, alarm = stream.step(piece)
         scores.append(judged.score.copy())
         alarms.append(alarm.copy())

@@ -16,6 +16,7 @@ from offnominal.data.schema import Schema
 from offnominal.detectors.protocol import State, fork
 from offnominal.errors import InputError, nearest
 from offnominal.fusion.ensemble import Judgement
+from offnominal.pipeline.checkpoints import Checkpoints
 from offnominal.pipeline.knowledge import Knowledge
 from offnominal.pipeline.stream import Closing, Piece, Stream
 from offnominal.words import count, duration
@@ -36,14 +37,13 @@ class Window(NamedTuple):
 @dataclass(frozen=True, repr=False)
 class Findings:
     name: str  # of the data
-    scores: (
-        pl.DataFrame
-    )  # time, score, alarm, trained (the model learned from this row), stopped; in runs: run, seconds
+    scores: pl.DataFrame  # time, score, alarm, trained, stopped; in runs also run, seconds
     events: list[Event]
     notices: list[str]
     clock: Clock
     knowledge: Knowledge
     rerun: Callable[[], tuple[Stream, Closing]] = field(compare=False)  # the same rows again, from the same state
+    checkpoints: Checkpoints = field(default_factory=Checkpoints, compare=False)
 
     @property
     def schema(self) -> Schema:
@@ -107,7 +107,7 @@ class Findings:
         bounds = np.array([self._bounds(window.start, window.end) for window in windows], np.int64).reshape(-1, 2)
         columns = [self.knowledge.ensemble.names if source is None else _BAND for source in sources]
         found = [([np.empty(0, np.int64)], [np.empty((0, len(names)))]) for names in columns]
-        for stream, piece in self._replay(bounds[:, 1].max(initial=-(2**62))):
+        for stream, piece in self._replay(bounds):
             time = piece.block.time
             judged = None if piece.stopped else stream.judge(piece.block)
             for index in np.flatnonzero((bounds[:, 0] <= time[-1]) & (bounds[:, 1] >= time[0])).tolist():
@@ -130,7 +130,7 @@ class Findings:
         states: dict[int, list[State]] = {}
         blocks: dict[int, list[Block]] = {}
         ended: set[int] = set()
-        for stream, piece in self._replay(bounds[:, 1].max(initial=-(2**62))):
+        for stream, piece in self._replay(bounds):
             if piece.begins:
                 ended.update(states)
             if piece.stopped:
@@ -156,14 +156,19 @@ class Findings:
 
     def blocks(self) -> Iterator[Block]:
         """The readings behind the rows of `scores`, in order. Each block is overwritten by the next."""
-        return (piece.block for _, piece in self._replay(2**62))
+        return (piece.block for _, piece in self._replay(np.array([self._bounds(None, None)])))
 
-    def _replay(self, last: int) -> Iterator[tuple[Stream, Piece]]:
+    def _replay(self, bounds: Array) -> Iterator[tuple[Stream, Piece]]:
+        """The pieces within these periods, and those that must be judged on the way to them."""
         stream, closing = self.rerun()
+        starts, ends = self.checkpoints.before(bounds[:, 0]), bounds[:, 1]
         for piece in stream.pieces(closing):
-            if piece.block.time[0] > last:
+            time = piece.block.time
+            if not (to_come := ends >= time[0]).any():
                 return
-            yield stream, piece
+            if (starts[to_come] <= time[-1]).any():
+                stream.detectors = self.checkpoints.at(time.item(0)) or stream.detectors
+                yield stream, piece
 
     def _bounds(self, start: datetime | None, end: datetime | None) -> tuple[int, int]:
         return self.clock.stamp(start) if start else -(2**62), self.clock.stamp(end) if end else 2**62
