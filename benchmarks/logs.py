@@ -37,8 +37,10 @@ def hdfs(folder):
     for name, first in halves.items():
         marked = lines.with_columns(first=first)
         train, test = marked.filter("first", ~pl.col("seq_id").is_in(bad)), marked.filter(~pl.col("first"))
-        events = offnominal.fit(logs=train, config=config(group_by="seq_id")).detect(logs=test).events
-        report(f"HDFS, halved by {name}", {key for event in events for key in event.keys}, bad & set(test["seq_id"]))
+        for patience in [None, "10min"] if name == "blocks" else [None]:
+            result = offnominal.fit(logs=train, config=config(group_by="seq_id", patience=patience)).detect(logs=test)
+            flagged = {key for event in result.events for key in event.keys}
+            report(f"HDFS, halved by {name}, {patience=}", flagged, bad & set(test["seq_id"]))
 
 
 def bgl(folder):

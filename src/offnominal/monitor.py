@@ -55,8 +55,13 @@ class Monitor:
         checked = checked_tags(self._knowledge, table, notices)
         result = self._judge(table, lambda feed, source: feed.table(source, final=True), checked)
         result.notices[:0] = notices
-        if table.lines is None and any(member.kind == "log" for member in self._knowledge.ensemble.members):
+        members = self._knowledge.ensemble.members
+        for member, state in zip(members, self._stream.detectors):
+            result.notices.extend(member.detector.unfinished(state))
+        if table.lines is None and any(member.kind == "log" for member in members):
             result.notices.append("The model watches a log too, and none was given (--log, logs=).")
+        elif table.lines is not None and all(member.kind != "log" for member in members):
+            result.notices.append("The log was not judged, since the model has no log detector.")
         return result
 
     def push(self, time: datetime, readings: Mapping[str, Any]) -> Latest:

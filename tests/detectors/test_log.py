@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from offnominal import conformance
+from offnominal import InputError, conformance
 from offnominal.conformance import Case, normal_plant
 
 MESSAGE, SECOND = pl.col("message"), pl.col("second")
@@ -104,6 +104,44 @@ def test_a_key_is_judged_when_it_falls_silent(odd, words):
     (event,) = alarms(KEYED, logs)
     assert event.keys == ("J100",) and words in event.summary
     assert timedelta(0) < event.start - logs.filter(job="J100")["time"][-1] < timedelta(seconds=40)
+
+
+def test_keys_that_may_rest_for_long_are_named_at_the_end_or_judged_sooner():
+    def with_late_ends(logs):
+        ends = logs.filter(STEPS[-1] == MESSAGE, SECOND < 1500)
+        late = ends.with_columns(pl.col("time") + timedelta(seconds=900), message=pl.lit("INFO cleared away"))
+        return pl.concat([logs, late]).sort("time", maintain_order=True)
+
+    def judged(setting):
+        case = Case(KEYED.train, KEYED.test, KEYED.config + setting, with_late_ends(jobs(0, 3000)))
+        return case.model.detect(case.test, jobs(1, 660, [*STEPS[:3], "INFO disk swapped", *STEPS[3:]]))
+
+    assert any("1 would alarm: J100" in notice for notice in judged("").notices)
+    assert [key for event in judged('\ndetectors.x.patience = "1min"').alarms for key in event.keys] == ["J100"]
+
+
+def test_a_log_from_another_time_than_the_data_is_refused():
+    logs = station(0, 3000).with_columns(pl.col("time") + timedelta(days=365))
+    with pytest.raises(InputError, match="no reading then"):
+        _ = Case(PLAIN.train, PLAIN.test, PLAIN.config, logs).model
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd", "fine"),
+    [
+        (["200", "404"], "301", "404"),
+        (["40,5", "41,25", "39,8"], "55,0", "40,9"),
+        (["990", "1,010", "1,002"], "2,000", "1,001"),
+    ],
+    ids=["codes", "decimal commas", "thousands"],
+)
+def test_numbers_as_logs_write_them(usual, odd, fine):
+    def logs(seed, seconds, words):
+        return logged(seed, [(at, f"INFO|reply|{words(at)}|sent", None) for at in range(0, seconds, 5)])
+
+    case = Case(PLAIN.train, PLAIN.test, PLAIN.config, logs(0, 3000, lambda at: usual[at % len(usual)]))
+    (event,) = alarms(case, logs(1, 600, lambda at: odd if at == 300 else fine))
+    assert f"has {odd} where" in event.summary
 
 
 def test_keys_that_began_before_the_log_are_not_faulty():

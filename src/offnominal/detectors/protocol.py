@@ -89,6 +89,10 @@ class Detector(Record):
     def step(self, state: State, block: Block, evidence: Evidence) -> None:
         """Judge the next rows of the stretch. Any cutting into blocks gives the same evidence."""
 
+    def unfinished(self, state: State) -> list[str]:
+        """What the user should know of anything that is still to be judged when the data ends."""
+        return []
+
     def with_code(self, settings: Any | None) -> Self:
         """Called at load with the user's config, if any. A detector that needs Python code takes it from there."""
         return self

@@ -28,10 +28,21 @@ def table_of(
 
     from offnominal.data.logs import LogLayout, read_logs
 
-    entry = next((fields for fields in config.choices.detectors.values() if fields.get("kind") == "log"), {})
-    layout = checked(LogLayout, {key: entry[key] for key in LogLayout.model_fields if key in entry}, config.place)
+    layouts = {
+        checked(LogLayout, {key: entry[key] for key in LogLayout.model_fields if key in entry}, config.place)
+        for entry in config.choices.detectors.values()
+        if entry.get("kind") == "log"
+    }
+    if len(layouts) > 1:
+        raise InputError(
+            f"{config.place}: a model reads all its logs one way. Keep one log detector, or fit a model each."
+        )
     timezone = given.timezone or (remembered.timezone if remembered else None)
-    lines = read_logs(logs, layout, given if table is None and not remembered else ReadOptions(timezone=timezone))
+    own = {  # beside a data file, the time column is that file's
+        name: getattr(given, name) or getattr(remembered, name, None)
+        for name in (["time_format"] if table else ["time_format", "time_column"])
+    }
+    lines = read_logs(logs, next(iter(layouts), None), ReadOptions(timezone=timezone, **own))
     zoned = lines["time"].dtype != pl.Datetime("us")
     if table is None:
         name = ", ".join(Path(path).name for path in paths_of(logs)) or "the log"

@@ -7,6 +7,7 @@ sources (paths to files) -> containers (files to blocks of cells) -> layout (the
 import logging
 import math
 import os
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import polars as pl
 
 from offnominal.data.reading import stamps, survey
 from offnominal.data.reading.assembly import assemble
+from offnominal.data.reading.blocks import Block
 from offnominal.data.reading.containers import frame_blocks, tables
 from offnominal.data.reading.frames import as_polars, if_clean
 from offnominal.data.reading.sources import Empty, File, NoReadings, files
@@ -143,19 +145,29 @@ def read_cells(path: str | Path) -> pl.DataFrame:
     found = list(files([Path(path)], []))
     if len(found) != 1:
         raise InputError(f"{path} holds {count(len(found), 'data file')}. Name one file.")
-    blocks = list(next(tables(found[0], None)))
+    return cells_of(found[0])
+
+
+def cells_of(file: File, numbers: bool = True) -> pl.DataFrame:
+    """Like `read_cells`. Without `numbers`, delimited text all stays text, as long or zero-padded keys must."""
+    blocks = list(next(tables(file, None)))
     if not blocks:
-        raise InputError(f"{path} is empty.")
+        raise InputError(f"{file.name} is empty.")
+    sections = [_section_cells(list(own), numbers) for _, own in groupby(blocks, lambda block: block.header)]
+    return pl.concat(sections, how="diagonal_relaxed")
+
+
+def _section_cells(blocks: list[Block], numbers: bool) -> pl.DataFrame:
     header = blocks[0].header
-    cells = pl.concat([block.read() for block in blocks if block.header is header], how="vertical_relaxed")
+    cells = pl.concat([block.read() for block in blocks], how="vertical_relaxed")
     if header.separator:
         cells = pl.DataFrame([as_text(column) if column.dtype == pl.String else column for column in cells])
         cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
     columns: dict[str, pl.Series] = {}
     for name, column in zip(header.names, cells):
         if name in columns:
-            raise InputError(f'{path}: two columns are named "{name}". Rename one.')
-        if column.dtype == pl.String and header.separator:
+            raise InputError(f'{header.file}: two columns are named "{name}". Rename one.')
+        if numbers and column.dtype == pl.String and header.separator:
             number, word, _ = read_values(column, None, header.decimal, header.separator)
             column = number if word is None and number.is_finite().any() else column
         if name or column.count():

@@ -86,14 +86,14 @@ def refusing(name: str, *errors: type[BaseException]) -> Iterator[None]:
         raise InputError(f"{name} cannot be read: {cause.rstrip('.')}. Check the file, or export it again.") from None
 
 
-def files(paths: list[Path], passed_over: list[str]) -> Iterator[File]:
+def files(paths: list[Path], passed_over: list[str], taken: re.Pattern[str] = _DATA_NAME) -> Iterator[File]:
     """Every plain file in the paths. Names that are no data files' are added to `passed_over`."""
     scratch = Scratch()
 
     def wanted(names: list[str]) -> list[str]:
         shown = sorted((name for name in names if not _HIDDEN.search(name)), key=_natural)
-        passed_over.extend(name for name in shown if not _DATA_NAME.fullmatch(Path(name).name))
-        return [name for name in shown if _DATA_NAME.fullmatch(Path(name).name)]
+        passed_over.extend(name for name in shown if not taken.fullmatch(Path(name).name))
+        return [name for name in shown if taken.fullmatch(Path(name).name)]
 
     def opened(file: File, room: list[int], depth: int) -> Iterator[File]:
         magic = file.read(0, 5)

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from offnominal.arrays import Array
-from offnominal.data.block import Block
+from offnominal.data.block import Block, Quality
 from offnominal.data.logs import LogLayout
 from offnominal.detectors.log.groups import Groups
 from offnominal.detectors.log.order import Order
@@ -20,7 +21,7 @@ from offnominal.detectors.protocol import HIGH, Detector, Evidence, Fitted, Note
 from offnominal.detectors.strongest import CEILING, EDGE, NEVER_SEEN, WORTH_A_NOTE, keep_strongest
 from offnominal.detectors.training import Training
 from offnominal.errors import InputError
-from offnominal.words import count
+from offnominal.words import count, duration, listing, parse_duration
 
 MOST_NAMED = 60  # the commonest templates are subjects of their own
 _SHARED = ("rare log messages", "new log messages", "all log messages")
@@ -29,7 +30,10 @@ _NONE = np.zeros(0, np.int64)
 
 
 class LogSettings(LogLayout, Settings):
-    pass
+    patience: str | None = Field(
+        default=None,
+        description="The longest silence, such as 10min, before a key with a new or misplaced line is judged.",
+    )
 
 
 class Log(Detector):
@@ -49,18 +53,27 @@ class Log(Detector):
             raise InputError("There are no log lines in the training time. Give a log with --log FILE (logs=).")
         if settings.group_by and not lines["key"].count():
             raise InputError(f'group_by: no line in training has a key that matches "{settings.group_by}".')
+        if training.schema.tags and not (training.rows.quality[_rows(lines)] <= Quality.HELD).any():
+            first, last = lines["time"][0], lines["time"][-1]
+            raise InputError(
+                f"The log runs from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}, and the data has no reading then. "
+                "Give both for the same period. A log with no year takes it from the date of its file."
+            )
+        patience = parse_duration(settings.patience) if settings.patience else None
         training = replace(training, rows=training.rows._replace(lines=with_shapes(lines)))
-        whole = cls._learn(training)
-        raw = held_out(training, lambda fold: cls._learn(training.without(fold)))
+        whole = cls._learn(training, patience)
+        raw = held_out(training, lambda fold: cls._learn(training.without(fold), patience))
         remarks = [f"Found {count(len(whole.templates.texts), 'kind')} of message in {count(len(lines), 'line')}."]
         if whole.novelty < NEVER_SEEN:
             remarks.append("New messages are routine in this log, so only those at its worst level raise an alarm.")
+        if whole.groups:
+            remarks.append(f"A key is judged after at most {duration(whole.groups.waits.max())} of silence.")
         # Evidence from lines is rare and brief, so a quantile of the rows would not show how high it goes.
         floor = max(EDGE, raw[raw <= CEILING].max(initial=0) / 2)
         return Fitted(whole, raw, remarks, floor, ceiling=CEILING)
 
     @classmethod
-    def _learn(cls, training: Training) -> Self:
+    def _learn(cls, training: Training, patience: int | None) -> Self:
         blocks = [(block.time, block.lines) for block in training.stretches() if block.lines is not None]
         templates = Templates.mine(pl.concat(lines["shape"] for _, lines in blocks))
         blocks = [(time, _matched(lines, templates)) for time, lines in blocks]
@@ -69,6 +82,7 @@ class Log(Detector):
         counted = [(len(time), _rows(lines), _owners(lines["template"].to_numpy(), named)) for time, lines in blocks]
         unkeyed = [lines.filter(pl.col("key").is_null())["template"].to_numpy() for _, lines in blocks]
         ends = [(int(time[-1]), lines) for time, lines in blocks]
+        keyed = every["key"].count()
         late = len(templates.texts) - every["template"].head(len(every) // 2).n_unique()
         return cls(
             subjects=(*(f'"{text}"' for text in templates.texts[:named]), *_SHARED),
@@ -76,7 +90,7 @@ class Log(Detector):
             slots=Slots.learn(templates, every),
             rhythm=Rhythm.learn(counted, named + len(_SHARED)),
             order=Order.learn(unkeyed, named),
-            groups=Groups.learn(ends, len(templates.texts), training.schema.step) if every["key"].count() else None,
+            groups=Groups.learn(ends, len(templates.texts), training.schema.step, patience) if keyed else None,
             novelty=NEVER_SEEN if late <= min(len(every) / 1000, 2 + len(templates.texts) / 20) else EDGE,
         )
 
@@ -119,6 +133,12 @@ class Log(Detector):
             sorted(sorted(notes, key=lambda note: note.key or "") + rhythm_notes, key=attrgetter("row"))
         )
         keep_strongest(evidence.parts, evidence.raw)
+
+    def unfinished(self, state: State) -> list[str]:
+        waiting, odd = self.groups.waiting(state) if self.groups else (0, [])
+        notices = [f"Not judged, for the log ends before they fall silent: {count(waiting, 'key')}."] * bool(waiting)
+        hint = 'To hear of such keys sooner, set patience = "10min" for the log detector.'
+        return notices + [f"Of those, {len(odd):,} would alarm: {listing(odd)}. {hint}"] * bool(odd)
 
     def subjects_of(self, texts: pl.Series) -> Array:
         """For each line, the place in `subjects` of what it is blamed under."""

@@ -31,6 +31,10 @@ def _members(stage: int) -> list[int]:
     return [template for template in range(stage.bit_length()) if stage >> template & 1]
 
 
+def _at_fault(kept: list[Any]) -> bool:
+    return bool(kept[_ODD]) and kept[_ODD][1] >= NEVER_SEEN
+
+
 def _furthest(milestones: list[int]) -> Callable[[int], int]:
     """From a stage to the place of the first milestone that it has passed. They are sorted, largest first."""
     return lru_cache(10_000)(
@@ -44,13 +48,14 @@ class Groups(Record):
     openers: tuple[int, ...]  # a key that begins with any other template began before the log did
     milestones: tuple[str, ...]  # the stages that many keys pass through
     waits: Array  # microseconds of silence that end a key, after each milestone
+    patience: int | None  # the most that a key which is already at fault is waited for
     endings: tuple[str, ...]  # every stage that keys end at; none if new ones kept coming
     staples: str  # what every finished key has shown
     needs: tuple[str, ...]  # for each template, what always came before it
     counts: Array  # (templates, 3): the fewest lines in a finished key, the most, and whether that is a firm bound
 
     @classmethod
-    def learn(cls, stretches: list[tuple[int, pl.DataFrame]], templates: int, step: int) -> Self:
+    def learn(cls, stretches: list[tuple[int, pl.DataFrame]], templates: int, step: int, patience: int | None) -> Self:
         """From each stretch's last time and its lines."""
         keys = [
             (end, times, kinds)
@@ -87,6 +92,7 @@ class Groups(Record):
             openers=tuple(openers),
             milestones=tuple(map(hex, milestones)),
             waits=2 * longest + 2 * step,
+            patience=patience,
             endings=tuple(map(hex, endings)) if settled else (),
             staples=hex(reduce(and_, endings) if enough else 0),
             needs=tuple(
@@ -126,12 +132,13 @@ class Groups(Record):
             if template == NEW:
                 kept[_ODD] = kept[_ODD] or [NEW, novelty, "has a message never seen in training", kept[_LAST]]
             else:
-                if kept[_OPENED] and needs[template] & ~kept[_STAGE] and (not kept[_ODD] or kept[_ODD][1] < NEVER_SEEN):
+                if kept[_OPENED] and needs[template] & ~kept[_STAGE] and not _at_fault(kept):
                     skipped = templates.texts[_members(needs[template] & ~kept[_STAGE])[0]]
                     kept[_ODD] = [template, NEVER_SEEN, f'has a line before any "{skipped}"', kept[_LAST]]
                 kept[_STAGE] |= 1 << template
                 kept[_COUNTS][str(template)] = kept[_COUNTS].get(str(template), 0) + 1
-            kept[_DUE] = stamp + waits[furthest(kept[_STAGE])]
+            wait = waits[furthest(kept[_STAGE])]
+            kept[_DUE] = stamp + (min(wait, self.patience) if self.patience and _at_fault(kept) else wait)
         ended += [(key, keys.pop(key)) for key in [key for key, kept in keys.items() if kept[_DUE] <= times[-1]]]
         state["keys"] = np.frombuffer(json.dumps(keys).encode(), np.uint8).copy()
         state["due"][0] = min((kept[_DUE] for kept in keys.values()), default=2**62)
@@ -143,6 +150,11 @@ class Groups(Record):
                     Finding(int(np.searchsorted(time, kept[_DUE])), template, raw, f"{key} {why}", quote, key)
                 )
         return findings
+
+    def waiting(self, state: State) -> tuple[int, list[str]]:
+        """How many keys have yet to fall silent, and those of them that are already at fault."""
+        keys = json.loads(state["keys"].tobytes())
+        return len(keys), [key for key, kept in keys.items() if _at_fault(kept)]
 
     def _faults(self, kept: list[Any], templates: Templates) -> Iterator[tuple[int, float, str, str]]:
         stage, last, endings = kept[_STAGE], kept[_LAST], self._stages[1]

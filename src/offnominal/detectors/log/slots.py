@@ -8,14 +8,31 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from offnominal.arrays import Array
 from offnominal.detectors.log.templates import BLANK, Templates, level_of
 from offnominal.detectors.strongest import CEILING, EDGE, NEVER_SEEN
 from offnominal.records import Record
 from offnominal.words import listing, number
 
-_NUMBER = re.compile(r"^[(\[]?([-+]?[0-9]{1,30}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)[^0-9]{0,8}$")
+_NUMBER = re.compile(r"""[(\["']?([-+]?[0-9]{1,30}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)[^0-9]{0,8}""")
+_THOUSANDS = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(?![0-9]))")
 _PASSING = r"[0-9][-/.][0-9]+[-/.][0-9]|[0-9]:[0-9]{2}|\[[0-9]+\]"  # dates, times, addresses and process numbers
+_MARKS = ",.;|"
 _LEAST_LINES, _MOST_STATES = 20, 50
+
+
+def _value(word: str) -> float:
+    """The number in a word, whatever its unit; else NaN."""
+    found = _NUMBER.fullmatch(_THOUSANDS.sub("", word).replace(",", ".") if "," in word else word)
+    return float(found[1]) if found else math.nan
+
+
+def _are_codes(values: Array) -> bool:
+    """Whether numbers name things, as 200 and 404 do: they are few, whole, far apart, and each comes often."""
+    codes, counts = np.unique(values, return_counts=True)
+    if len(codes) < 2 or counts.min() < _LEAST_LINES / 4 or (codes % 1).any():
+        return False
+    return bool(np.ptp(codes) > 8 * len(codes) * math.gcd(*map(int, codes)))
 
 
 class Slot(Record):
@@ -33,8 +50,10 @@ class Slot(Record):
     def learn(cls, template: int, place: int, words: pl.Series) -> Self | None:
         """None if new values kept coming in training, as they do for names, serial numbers and counters."""
         distinct = words.unique(maintain_order=True)
-        if distinct.str.contains(_NUMBER.pattern).all():
-            values = words.str.extract(_NUMBER.pattern).cast(pl.Float64).to_numpy()
+        settled = len(distinct) <= _MOST_STATES and len(distinct) == words.head(len(words) // 2).n_unique()
+        numeric = not any(math.isnan(_value(word)) for word in distinct)
+        values = words.replace_strict(distinct, [*map(_value, distinct)]).to_numpy() if numeric else None
+        if values is not None and not (settled and _are_codes(values)):
             steps = np.sign(np.diff(values))
             if abs(steps.sum()) > 0.8 * abs(steps).sum():
                 return None
@@ -44,22 +63,22 @@ class Slot(Record):
                 np.arcsinh(np.array([usual - least, most - usual]) / scale) * (1 + 10 / len(values)), 0.5
             )
             return cls(template=template, place=place, usual=usual, scale=scale, low=-low, high=high)
-        settled = len(distinct) == words.head(len(words) // 2).n_unique() and not words.is_unique().any()
-        if settled and len(distinct) <= _MOST_STATES and not distinct.str.contains(_PASSING).any():
+        if settled and not words.is_unique().any() and not distinct.str.contains(_PASSING).any():
             return cls(template=template, place=place, states=tuple(distinct))
         return None
 
     def evidence(self, word: str) -> float:
         if self.states:
             return 0.0 if word in self.states else NEVER_SEEN
-        if not (found := _NUMBER.match(word)):
+        if math.isnan(value := _value(word)):
             return NEVER_SEEN
-        distance = math.asinh((float(found[1]) - self.usual) / self.scale)
+        distance = math.asinh((value - self.usual) / self.scale)
         return min(EDGE * (distance / (self.high if distance > 0 else self.low)) ** 2, CEILING)
 
     def why(self, word: str) -> str:
-        usual = listing(self.states) if self.states else f"about {number(self.usual, self.scale)}"
-        return f"A message has {word.rstrip(',.;')} where training had {usual}"
+        states = [state.rstrip(_MARKS) for state in self.states]
+        usual = listing(states) if states else f"about {number(self.usual, self.scale)}"
+        return f"A message has {word.rstrip(_MARKS)} where training had {usual}"
 
 
 class Slots(Record):

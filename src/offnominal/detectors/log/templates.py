@@ -41,7 +41,7 @@ def with_shapes(lines: pl.DataFrame) -> pl.DataFrame:
     """Add `words`, the text with a space between all words, and `shape`, where values and paths are blanked."""
     if "shape" in lines.columns:
         return lines
-    words = lines["text"].str.replace_all(r"(=|[a-z]:)([^\s=])", "$1 $2")
+    words = lines["text"].str.replace_all(r'(=|[a-z"]:|[|;]|[^\d ],)([^ =])|(,)([A-Za-z"])', "$1$3 $2$4")
     shapes = words.str.replace_all(r"[^ ]*[0-9][^ ]*|[^ ]*/[^ /]*/[^ ]*", BLANK)
     return lines.with_columns(words=words, shape=shapes)
 
@@ -52,7 +52,9 @@ def words_of(text: str) -> list[str]:
 
 def level_of(words: list[str]) -> tuple[int, int]:
     """How severe a line says it is, from 1 to 4 or else 0; and how many words there are before its message."""
-    levels = ((_LEVELS.get(word.strip("[]<>():,|").lower()), end) for end, word in enumerate(words[:_HEADER_WORDS], 1))
+    levels = (
+        (_LEVELS.get(word.strip("[]<>():;,|'\"").lower()), end) for end, word in enumerate(words[:_HEADER_WORDS], 1)
+    )
     return next(((level, end) for level, end in levels if level), (0, 0))
 
 
