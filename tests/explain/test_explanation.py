@@ -123,3 +123,12 @@ def test_the_command_at_a_healthy_moment(command, model, tmp_path):
     document = json.loads(ran.out)
     assert "within its limit" in document["verdict"]
     assert document["shap"]["weights"].keys() == document["lime"]["weights"].keys() == set(model.tags)
+
+
+def test_rules_are_for_the_alarms_like_this_one(model):
+    result = model.detect(plant(2000, 4, ("flow", "bias", 300, 600, 20), ("amps", "freeze", 1200, 1700)))
+    frozen = next(event for event in result.alarms if event.suspects[0].tag == "amps")
+    found = explain(result, event=frozen.id, methods=["rules"])
+    assert "amps read a frozen" in found.verdict
+    assert found.methods["rules"]["fidelity"] > 0.9
+    assert {each["tag"] for rule in found.methods["rules"]["rules"] for each in rule["conditions"]} == {"amps"}

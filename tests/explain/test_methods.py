@@ -39,7 +39,13 @@ def test_shap_equals_brute_force(function, features):
     point, baseline = np.random.default_rng(features).normal(size=(2, features))
     found = shapley(function, point, baseline)
     np.testing.assert_allclose(found.weights, brute_force(function, point, baseline), atol=1e-9)
-    assert (found.how == "closed form") == (function is energy or features < 3)
+
+
+def test_pairwise_interactions_have_a_closed_form():
+    point, baseline = np.random.default_rng(0).normal(size=(2, 10))
+    found = shapley(energy, point, baseline)
+    assert found.how == "closed form"
+    np.testing.assert_allclose(found.weights, brute_force(energy, point, baseline), atol=1e-9)
 
 
 def test_sampled_shap_adds_up_repeats_and_leaves_the_global_generator_alone():
@@ -120,5 +126,5 @@ def test_rules_for_alarms_that_the_tags_do_not_explain_have_the_fidelity_of_chan
 
 
 def test_a_rule_reads_in_plant_units():
-    features = [Feature("FT03", "l/h"), Feature("mode", states=("auto", "hand"))]
+    features = [Feature("FT03", "l/h"), Feature("mode", states=("auto", "hand"), levels=(0, 1))]
     assert rule_text((Condition(0, high=235.2), Condition(1, low=0.5)), features) == "FT03 ≤ 235 l/h and mode is hand"

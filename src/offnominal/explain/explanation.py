@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv
 
 from offnominal.arrays import Array
 from offnominal.errors import InputError, nearest
@@ -18,6 +19,7 @@ from offnominal.explain.rules import rule_list
 from offnominal.explain.shapley import one_order, shapley
 from offnominal.explain.staging import Stage
 from offnominal.explain.suspects import Suspects
+from offnominal.explain.table import run_table
 from offnominal.files import write_atomically
 from offnominal.model import Model
 from offnominal.pipeline.sources import Source
@@ -71,15 +73,20 @@ class Explanation:
             np.where(alone, scene.healthy, scene.observed)
         )
         self.leaders = self._leaders(self._by_tag(effects + self.value - self.baseline))
-        # Where it takes several suspects to clear the alarm, some samples must have them all put right at once.
-        self._background = scene.neighbourhood(healthy=min(0.4 ** (1 / len(self.leaders)), 0.85))
+        self._background = scene.neighbourhood(self._healthy_share())
         self.votes: dict[str, list[str]] = {}  # the tags that each method puts first
-        if self.event and self.target.members == slice(None) and self.event.suspects[0].tag in self.names:
+        if self.event and self.target.fused and self.event.suspects[0].tag in self.names:
             self.votes["the report"] = [self.event.suspects[0].tag]
         chosen = [method for method in METHODS if method in methods]
         self.methods = {method: getattr(self, f"_{method}")() for method in track(chosen, "Explaining")}
         if "shap" in self.methods:
             self.leaders = self._leaders(self.methods["shap"]["weights"])
+
+    def _healthy_share(self) -> float:
+        """How often to put each suspect right, for enough of the leaders to be right at once in 40% of samples."""
+        leaders = len(self.leaders)
+        needed = next((n for n in range(1, leaders) if not self.past_limit(self._after(self.leaders[:n]))), leaders)
+        return float(np.clip(betaincinv(needed, leaders - needed + 1, 0.4), 0.15, 0.85))
 
     def _shap(self) -> dict[str, Any]:
         found = shapley(self.scene, self.scene.observed, self.scene.healthy)
@@ -146,13 +153,12 @@ class Explanation:
         }
 
     def _rules(self) -> dict[str, Any]:
-        features, values, alarm = self._stage.run_table(self.scene)
+        features, values, alarm = run_table(self._stage, self.scene, self.event, self.leaders)
         found = rule_list(values, alarm)
         if found is None:
             return {"rules": [], "fidelity": None, "forest_fidelity": None}
         used = [features[condition.feature].name for decision in found.decisions for condition in decision.rule]
-        one_story = len({event.suspects[0].tag for event in self.result.alarms}) == 1  # the rules are for the whole run
-        if used and one_story and found.fidelity >= 0.8:
+        if used and self.event and found.fidelity >= 0.8:
             self.votes["rules"] = list(dict.fromkeys(used))
         rules = [decision._asdict() | _rule(decision.rule, features) for decision in found.decisions]
         return {"rules": rules, "fidelity": found.fidelity, "forest_fidelity": found.forest_fidelity}
@@ -198,11 +204,11 @@ class Explanation:
             return f"{start}, within its limit, and {dial.feature.name} added most to it."
         if self.past_limit(self.baseline) and abs(after) > abs(self.value) * 3 / 4:
             return f"{start}, and no one suspect accounts for it."
-        others = f" and {listing(self.leaders[1:], 4)} {'was' if len(self.leaders) == 2 else 'were'} off too"
+        cause, others = dial.complaint(dial.feature.name in scene.replay.frozen()), self.leaders[1:]
+        if others:
+            cause += f", and {listing(others, 4)} {'was' if len(others) == 1 else 'were'} off too"
         return (
-            f"{start} because {dial.feature.name} read {dial.feature.text(dial.observed)} where "
-            f"{dial.feature.text(dial.healthy)} would be healthy{others if self.leaders[1:] else ''}; with "
-            f"{'them' if self.leaders[1:] else 'that'} put right, it would be {self.text(after)}."
+            f"{start} because {cause}; with {'them' if others else 'that'} put right, it would be {self.text(after)}."
         )
 
     @property
@@ -258,7 +264,7 @@ class Explanation:
 
 def _rule(rule: Rule, features: Sequence[Feature]) -> dict[str, Any]:
     conditions = [
-        {"tag": features[each.feature].name, "residual": features[each.feature].residual}
+        {"tag": features[each.feature].name, "aspect": features[each.feature].aspect}
         | {"above": _bound(each.low), "at_most": _bound(each.high)}
         for each in rule
     ]

@@ -6,9 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from offnominal.arrays import Array
-from offnominal.words import number
+from offnominal.words import count, number
 
 Function = Callable[[Array], Array]  # (samples, features) to (samples,)
+
+RECENT_ROWS = 16
+_ASPECTS = {
+    "reading": "{}",
+    "residual": "{} − expected",
+    "mean residual": f"{RECENT_ROWS}-row mean of ({{}} − expected)",
+    "mean distance": f"{RECENT_ROWS}-row mean of |{{}} − expected|",
+    "stillness": "time since {} changed",
+}
 
 
 @dataclass(frozen=True)
@@ -17,11 +26,15 @@ class Feature:
     unit: str = ""
     states: tuple[str, ...] = ()  # a text tag's value is its index here
     spread: float = 0.0  # a difference that its printed values must show
-    residual: bool = False  # it is the tag less its expected value
+    levels: tuple[float, ...] = ()  # all the values that it takes, if it is a switch or a state
+    noun: str = ""  # what it counts, if it is a count
+    aspect: str = "reading"
 
     def text(self, value: float) -> str:
         if self.states:
             return self.states[round(value)] if 0 <= round(value) < len(self.states) else "a new state"
+        if self.noun:
+            return count(int(value), self.noun)
         return f"{number(value, self.spread)} {self.unit}".rstrip()
 
 
@@ -38,15 +51,15 @@ class Condition:
 
     def text(self, features: Sequence[Feature]) -> str:
         feature = features[self.feature]
-        name = f"{feature.name} − expected" if feature.residual else feature.name
-        if feature.states:
-            names = [state for code, state in enumerate(feature.states) if self.low < code <= self.high]
-            return f"{name} is {' or '.join(names) or feature.text(-1)}"
+        name = _ASPECTS[feature.aspect].format(feature.name)
+        if levels := [feature.text(level) for level in feature.levels if self.low < level <= self.high]:
+            return f"{name} is {' or '.join(levels)}"
         if self.low == -np.inf:
             return f"{name} ≤ {feature.text(self.high)}" if self.high < np.inf else f"{name} as it is"
         if self.high == np.inf:
             return f"{name} > {feature.text(self.low)}"
-        return f"{number(self.low, feature.spread)} < {name} ≤ {feature.text(self.high)}"
+        low = self.low // 1 if feature.noun else self.low
+        return f"{number(low, feature.spread)} < {name} ≤ {feature.text(self.high)}"
 
 
 Rule = tuple[Condition, ...]  # all of them hold; at most one for each feature

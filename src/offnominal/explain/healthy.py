@@ -82,7 +82,9 @@ class Normal:
 
 
 class Healer:
-    def __init__(self, replay: Replay, normal: Normal) -> None:
+    def __init__(self, replay: Replay, normal: Normal, quick: bool = False) -> None:
+        """A quick one takes the first stand-in that leaves the window calm, not the best."""
+        self._quick = quick
         self._replay, self._normal, self._observed = replay, normal, replay.block.values
         self._donor = normal.donor(self._observed)
 
@@ -128,9 +130,22 @@ class Healer:
         return unrest, values
 
     def _best(self, values: Array, column: int) -> tuple[float, Array]:
-        options = [*self._normal.stand_ins(values, self._donor, [column]), *self._expected(values, column)]
-        tried = (self._normal.put(values, [column], readings) for readings in options)
-        return min(((self._unrest(changed), changed) for changed in tried), key=lambda pair: pair[0])
+        tried = []
+        for readings in self._options(values, column):
+            changed = self._normal.put(values, [column], readings)
+            tried.append((self._unrest(changed), changed))
+            if tried[-1][0] <= CALM and (self._quick or column in self._normal.levels):
+                break
+        return min(tried, key=lambda pair: pair[0])
+
+    def _options(self, values: Array, column: int) -> Iterator[Array]:
+        """A switch or state first tries the smallest changes: to stay as it was before the event, or at one level."""
+        if column in self._normal.levels:
+            onset = self._replay.onset
+            for level in dict.fromkeys([values[max(onset - 1, 0), column], *self._normal.levels[column]]):
+                yield np.r_[values[:onset, column], np.full(len(values) - onset, level)][:, None]
+        yield from self._normal.stand_ins(values, self._donor, [column])
+        yield from self._expected(values, column)
 
     def _expected(self, values: Array, column: int) -> list[Array]:
         """What each detector expects of a tag that it is not shown, with the tag's usual noise."""

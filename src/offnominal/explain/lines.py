@@ -53,7 +53,7 @@ class LineDial:
         assert lines is not None
         own = lines.filter(message.found_in(lines))
         own = own.filter(pl.col("key").is_in(message.keys)) if message.keys else own
-        dial = cls(Feature(message.name, "lines"), message, own, replay.block, len(own), len(own))
+        dial = cls(Feature(message.name, "lines", noun="line"), message, own, replay.block, len(own), len(own))
         steps = 2 ** np.arange(int(np.log2(len(own) + 16)) + 2)
         counts = [len(own), *np.maximum(len(own) + np.outer(steps, [-1, 1]).ravel(), 0).tolist()]
         unrest = {count: replay.unrest(dial.turn(replay.block, count)) for count in dict.fromkeys(counts)}
@@ -78,6 +78,10 @@ class LineDial:
     def courses(self) -> Array:
         """(2, rows) lines in each row, healthy and observed."""
         return np.array([self.message.counts(block) for block in (self.turn(self.window, self.healthy), self.window)])
+
+    def complaint(self, frozen: bool) -> str:
+        had = f"{self.feature.text(self.observed)} of {self.feature.name}"
+        return f"the log had {had} where {self.healthy:,.0f} would be healthy"
 
     def readings(self, block: Block) -> Array:
         return self.message.counts(block)

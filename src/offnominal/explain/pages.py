@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from offnominal.explain.explanation import Explanation
 
 _ACROSS = 4  # small plots in a row
+_POOR_FIDELITY = 0.7
 
 
 def explanation_page(explanation: "Explanation") -> str:
@@ -32,10 +33,7 @@ def explanation_page(explanation: "Explanation") -> str:
         sections.append(_rules(methods["rules"]))
     window = explanation.scene.replay.block.time
     facts = [
-        (
-            "As read",
-            explanation.text(explanation.value),
-        ),
+        ("As read", explanation.text(explanation.value)),
         ("With all suspects healthy", explanation.text(explanation.baseline)),
         ("Replayed", f"{count(len(window), 'row')} from {clock.text(clock.moment(window[0]))}"),
     ]
@@ -49,7 +47,7 @@ def explanation_lines(explanation: "Explanation") -> Iterator[str]:
     yield explanation.verdict
     for method in ("shap", "lime"):
         if method in methods:
-            names, weights = methods[method].get("conditions", {}), [*methods[method]["weights"].items()][:3]
+            names, weights = methods[method].get("conditions", {}), [*_telling(methods[method]).items()][:3]
             yield f"  {method.upper()}: " + ", ".join(
                 f"{names.get(tag, tag)} ({round(weight, 9):+.3g})" for tag, weight in weights
             )
@@ -57,10 +55,14 @@ def explanation_lines(explanation: "Explanation") -> Iterator[str]:
         yield f"  Anchors: {methods['anchors']['rule'] or 'none'}. {_anchor_sentence(explanation)}"
     if "rules" in methods:
         yield f"  inTrees: {_fidelity(methods['rules'])}"
-        yield from (
-            f"    {_case(rule)}: {'alarm' if rule['alarm'] else 'normal'}" for rule in methods["rules"]["rules"]
-        )
+        rules = methods["rules"]["rules"] if (methods["rules"]["fidelity"] or 0) >= _POOR_FIDELITY else []
+        yield from (f"    {_case(rule)}: {'alarm' if rule['alarm'] else 'normal'}" for rule in rules)
     yield from (f"Note: {notice}" for notice in explanation.notices)
+
+
+def _telling(found: dict[str, Any]) -> dict[str, float]:
+    """A method's weights, less those of suspects that were healthy already."""
+    return {tag: weight for tag, weight in found["weights"].items() if abs(weight) > 1e-12} or found["weights"]
 
 
 def _panels(panels: list[tuple[str, list[dict[str, Any]]]], across: int, caption: str, name: str) -> Figure:
@@ -133,7 +135,7 @@ def _shap(explanation: "Explanation", found: dict[str, Any]) -> Section:
         f"These add up to the step from {explanation.text(found['baseline'])} to {explanation.text(found['value'])}. "
         f"Worked out by {found['how']}."
     )
-    parts = [_bars(explanation, found["weights"], tags, caption, "shap")]
+    parts = [_bars(explanation, _telling(found), [*_telling(found)], caption, "shap")]
     if run:
         weights, readings = (
             np.array([[each[key][tag] for each in run] for tag in tags]) for key in ("weights", "readings")
@@ -182,20 +184,20 @@ def _lime(explanation: "Explanation", found: dict[str, Any]) -> Section:
     lowest, highest = map(explanation.text, found["range"])
     caption = f"Over the samples, {explanation.target.name} ran from {lowest} to {highest}. "
     caption += f"The fit holds {quality} (R² {found['fit']:.2f})."
-    labels = [found["conditions"][tag] for tag in found["weights"]]
+    labels = [found["conditions"][tag] for tag in _telling(found)]
     return Section(
-        "LIME", [_bars(explanation, found["weights"], labels, caption, "lime")], "a linear fit near this moment"
+        "LIME", [_bars(explanation, _telling(found), labels, caption, "lime")], "a linear fit near this moment"
     )
 
 
 def _anchor_sentence(explanation: "Explanation") -> str:
     found = explanation.methods["anchors"]
     side = "past" if explanation.past_limit(explanation.value) else "within"
-    held = f"{explanation.target.name} was {side} its limit in {found['precision']:.0%} of fresh samples"
+    held = f"{explanation.target.name} was {side} its limit in {int(found['precision'] * 100)}% of fresh samples"
     if not found["rule"]:
         return f"With no condition at all, {held} near this moment."
     short = f" That is short of the {PRECISION:.0%} sought." if found["precision"] < PRECISION else ""
-    return f"Under this rule, {held} (precision). It covers {found['coverage']:.0%} of nearby samples.{short}"
+    return f"Under this rule, {held} (precision). It covers {found['coverage'] * 100:.2g}% of nearby samples.{short}"
 
 
 def _curves(explanation: "Explanation") -> Figure:
@@ -228,7 +230,7 @@ def _case(rule: dict[str, Any]) -> str:
 def _fidelity(found: dict[str, Any]) -> str:
     if not found["rules"]:
         return "The run has too few rows in alarm, or out of it, to learn rules from."
-    poor = " Single rows of these tags say little about these alarms." if found["fidelity"] < 0.7 else ""
+    poor = " Simple rules say little about these alarms." if found["fidelity"] < _POOR_FIDELITY else ""
     return (
         f"Fidelity on held-out time is {found['fidelity']:.0%}; chance is 50%, and the whole forest reaches "
         f"{found['forest_fidelity']:.0%}.{poor}"
@@ -241,4 +243,4 @@ def _rules(found: dict[str, Any]) -> Section:
         for rule in found["rules"]
     ]
     table = [Table(["The first rule that holds", "Says", "Held-out rows", "Right"], rows)] if rows else []
-    return Section("inTrees", [*table, _fidelity(found)], "rules for all the alarms of this run")
+    return Section("inTrees", [*table, _fidelity(found)], "rules for the alarms of this run that are like this one")

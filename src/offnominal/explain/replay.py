@@ -8,7 +8,7 @@ import numpy as np
 
 from offnominal.arrays import Array
 from offnominal.data.block import Block
-from offnominal.detectors.protocol import EXPECTED, HIGH, LOW, OBSERVED, State, fork
+from offnominal.detectors.protocol import EXPECTED, HIGH, LOW, OBSERVED, State, Symptom, fork
 from offnominal.errors import InputError
 from offnominal.fusion.ensemble import Ensemble, Judgement
 from offnominal.result import Result
@@ -45,6 +45,10 @@ class Target:
         if subject is None:
             return cls(alone, place, f'the score of "{detector}"')
         return cls(alone, place, f"the residual of {tag}", result.schema.unit(tag), subject)
+
+    @property
+    def fused(self) -> bool:
+        return self.members == slice(None)
 
     def series(self, judged: Judgement) -> Array:
         if self.subject is None:
@@ -100,6 +104,11 @@ class Replay:
             return -np.inf, 1.0
         band = self.judge(self.block).bands[-1, self.target.subject]
         return float(band[LOW] - band[EXPECTED]), float(band[HIGH] - band[EXPECTED])
+
+    def frozen(self) -> set[str]:
+        """The subjects that a detector finds frozen on the last row."""
+        symptoms = self.judge(self.block).symptoms[-1]
+        return {name for name, symptom in zip(self.target.ensemble.subjects, symptoms) if symptom == Symptom.FROZEN}
 
     def blame(self) -> dict[str, float]:
         """Each subject's part of the score over the event's rows, largest first."""

@@ -114,9 +114,22 @@ def _ordered(rules: list[Rule], sample: _Sample) -> list[tuple[Rule, bool]]:
         best = np.argmax(np.where(tied, np.abs(lead) - _LEAST_SUPPORT * lengths, -np.inf))
         ordered.append((rules[best], bool(lead[best] > 0)))
         weights = weights * (1 - met[best])
-    while ordered and ordered[-1][1] == guess:
-        ordered.pop()
-    return [*ordered, ((), guess)]
+    return _shortened([*ordered, ((), guess)], sample)
+
+
+def _shortened(ordered: list[tuple[Rule, bool]], sample: _Sample) -> list[tuple[Rule, bool]]:
+    """Drop the least useful rule for as long as that costs next to nothing."""
+
+    def accuracy(rules: list[tuple[Rule, bool]]) -> float:
+        said = np.select([meets(rule, sample.values) for rule, _ in rules], [verdict for _, verdict in rules], False)
+        return float(sample.weights @ (said == sample.alarm))
+
+    while len(ordered) > 1:
+        shorter = max((ordered[:index] + ordered[index + 1 :] for index in range(len(ordered) - 1)), key=accuracy)
+        if accuracy(shorter) < accuracy(ordered) - _LEAST_SUPPORT:
+            break
+        ordered = shorter
+    return ordered
 
 
 def _fidelity(said: Array, alarm: Array) -> float:

@@ -34,15 +34,20 @@ class TagDial:
     @classmethod
     def of(cls, replay: Replay, normal: Normal, healed: Array, column: int) -> "TagDial":
         courses = np.array([healed[:, column], replay.block.values[:, column]])
-        off = np.nan_to_num(np.abs(courses[1] - courses[0]), nan=-1.0)
+        tag, levels = normal.schema.tags[column], normal.levels.get(column)
+        if levels is not None and len(levels) == 1 and not tag.states and not np.isin(courses[1], [0, 1]).all():
+            levels = None  # constant in training, but no switch
+        off = np.abs(courses[1] - courses[0])
+        off = np.nan_to_num(np.sign(off) if tag.states else off, nan=-1.0)
         first = replay.onset if off[replay.onset :].max() >= off.max() / 2 else 0
         healthy, observed = courses[:, len(off) - 1 - off[first:][::-1].argmax()].tolist()
-        tag = normal.schema.tags[column]
         spread = abs(observed - healthy) or float(normal.deviation[normal.columns.index(column)])
-        levels = normal.levels.get(column)
-        if levels is not None and len(levels) == 1 and not tag.states and observed not in (0, 1):
-            levels = None  # constant in training, but no switch
-        return cls(Feature(tag.name, tag.unit, tag.states, spread), column, courses, healthy, observed, levels)
+        taken = () if levels is None else tuple(sorted({healthy, observed}))
+        return cls(Feature(tag.name, tag.unit, tag.states, spread, taken), column, courses, healthy, observed, levels)
+
+    def complaint(self, frozen: bool) -> str:
+        observed, healthy = map(self.feature.text, (self.observed, self.healthy))
+        return f"{self.feature.name} read {'a frozen ' if frozen else ''}{observed} where {healthy} would be healthy"
 
     def turn(self, block: Block, value: float) -> Block:
         """Set the tag in a block whose values may be overwritten."""

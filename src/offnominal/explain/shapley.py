@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import comb
 
 from offnominal.arrays import Array
 from offnominal.explain.function import Function
 
 EXACT_FEATURES = 8  # up to here, every coalition is tried
-_CHECKS = 4
+_CHECKS = 8
+_ROUNDING = 1e-4  # some detectors work in single precision
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,13 @@ def shapley(function: Function, point: Array, baseline: Array, samples: int = 32
     players = len(playing)
     nobody, everybody = game(np.array([[0] * players, [1] * players])).tolist()
     weights, how = np.zeros(len(point)), "closed form"
-    if players:
-        exact = players <= EXACT_FEATURES
-        # Beside sampling, the rounding of a detector that works in single precision does not matter.
-        shares = _closed_form(game, players, everybody - nobody, 1e-10 if exact else 1e-4)
+    if players > EXACT_FEATURES:
+        shares = _closed_form(game, players, everybody - nobody)
         if shares is None:
-            how = "every coalition" if exact else f"{samples} sampled coalitions"
-            shares = _kernel_shap(game, players, 2**players if exact else samples)
+            how, shares = f"{samples} sampled coalitions", _kernel_shap(game, players, samples)
         weights[playing] = shares
+    elif players:
+        how, weights[playing] = "every coalition", _exact(game, players)
     return Shapley(weights, nobody, everybody, how)
 
 
@@ -50,7 +51,14 @@ def one_order(function: Function, point: Array, baseline: Array, rng: np.random.
     return np.diff(forward - backward)[rank] / 2
 
 
-def _closed_form(game: Function, players: int, total: float, tolerance: float) -> Array | None:
+def _exact(game: Function, players: int) -> Array:
+    """Shapley's own formula: a coalition's worth counts for each member, and against each of the others."""
+    members = (np.arange(2**players)[:, None] >> np.arange(players)) & 1
+    others = members.sum(axis=1)[:, None] - members
+    return game(members) @ ((2 * members - 1) / (players * comb(players - 1, others)))
+
+
+def _closed_form(game: Function, players: int, total: float) -> Array | None:
     """Where features interact at most in pairs, as in a linear residual or a sum of their squares, a feature's value is
     the mean of its effect alone and its effect last. Then any coalition less its complement is the sum of its values
     less theirs, which tests whether this is such a game."""
@@ -58,7 +66,7 @@ def _closed_form(game: Function, players: int, total: float, tolerance: float) -
     leads = game(trials) - game(~trials)
     shares = (leads[:players] + total) / 2
     errors = np.r_[(2 * trials - 1) @ shares - leads, shares.sum() - total]
-    return shares - errors[-1] / players if np.abs(errors).max() <= tolerance * np.abs(leads).max() else None
+    return shares - errors[-1] / players if np.abs(errors).max() <= _ROUNDING * np.abs(leads).max() else None
 
 
 def _kernel_shap(game: Function, players: int, samples: int) -> Array:

@@ -7,13 +7,9 @@ import numpy as np
 import polars as pl
 
 from offnominal.alarms.events import Event
-from offnominal.arrays import Array
 from offnominal.data.periods import Periods, parse_moment
 from offnominal.errors import InputError
-from offnominal.explain.function import Feature
 from offnominal.explain.replay import Replay, Target
-from offnominal.explain.scene import Scene
-from offnominal.pipeline.findings import Window
 from offnominal.result import Result
 from offnominal.words import count
 
@@ -38,7 +34,7 @@ class Stage:
         if at is not None:
             last = self._row_at(at)
             chosen = next(reversed(self._open_at(last)), None)
-            return chosen, max(self._rows(chosen)[0], last - _MOST_ROWS + 1) if chosen else last, last
+            return chosen, max(self.rows(chosen)[0], last - _MOST_ROWS + 1) if chosen else last, last
         if not alarms:
             raise InputError(f"{self.result.name} raises no alarm. To explain the score at some time, give --at TIME.")
         chosen = max(alarms, key=lambda each: each.peak)
@@ -48,7 +44,7 @@ class Stage:
                 "is a data event, with no score" if 1 <= event <= known else f"is not among the {count(known, 'event')}"
             )
             raise InputError(f"Event {event} {why}. `offnominal detect` lists them.")
-        first, last = self._rows(chosen)
+        first, last = self.rows(chosen)
         later = self._begins[self._begins > first]
         return chosen, first, min(last, first + _MOST_ROWS - 1, *(later[:1] - 1).tolist())
 
@@ -71,25 +67,6 @@ class Stage:
         rows = [np.flatnonzero((self.alarm == side) & ~np.isnan(self.score)) for side in (False, True)]
         lasts = [int(part[len(part) // 2]) for side in rows for part in np.array_split(side, _RUN_MOMENTS) if len(part)]
         return self._replays([(last - _LEAD_ROWS + 1, last, last) for last in sorted(lasts)])
-
-    def run_table(self, scene: Scene) -> tuple[list[Feature], Array, Array]:
-        """For all judged rows of the run: the suspects' readings and residuals, and whether the target alarmed."""
-        ensemble, alarm = self.target.ensemble, self.alarm
-        readings = [np.column_stack([dial.readings(block) for dial in scene.dials]) for block in self.result.blocks()]
-        watchers = {tag: member.name for member in ensemble.members[::-1] for tag in member.detector.subjects}
-        judged = [each for each in scene.features if each.name in watchers.keys() & self.result.schema.names]
-        judged = [each for each in judged if not each.states]
-        trends = self.result.trends([Window(each.name, watchers[each.name]) for each in judged])
-        residuals = [(trend["observed"] - trend["expected"]).to_numpy() for trend in trends]
-        if self.target.subject is not None:
-            trend = self.result.trend(ensemble.subjects[self.target.subject], ensemble.names[0]).drop("time")
-            observed, _, low, high = trend.to_numpy().T
-            alarm = (observed < low) | (observed > high)
-        elif self.target.members != slice(None):
-            alarm = self.result.detector_scores()[ensemble.names[0]].to_numpy() > 1
-        features = [*scene.features, *(replace(each, residual=True, spread=0.0) for each in judged)]
-        rows = ~np.isnan(self.score)
-        return features, np.column_stack([np.concatenate(readings), *residuals])[rows], alarm[rows]
 
     def _first_line(self, keys: tuple[str, ...], first: int) -> int:
         """The row where the story of these keys begins, within reach of the event's first row."""
@@ -114,9 +91,10 @@ class Stage:
         return [place for place, subject in enumerate(self.target.ensemble.subjects) if subject in names]
 
     def _open_at(self, row: int) -> list[Event]:
-        return [event for event in self.result.alarms if self._rows(event)[0] <= row <= self._rows(event)[1]]
+        return [event for event in self.result.alarms if self.rows(event)[0] <= row <= self.rows(event)[1]]
 
-    def _rows(self, event: Event) -> tuple[int, int]:
+    def rows(self, event: Event) -> tuple[int, int]:
+        """Its first and last."""
         ends = [self.result.clock.stamp(moment) if moment else self.stamps[-1] for moment in (event.start, event.end)]
         first, last = np.searchsorted(self.stamps, ends).tolist()
         return first, last

@@ -26,12 +26,15 @@ class Suspects:
         self._result, schema, target = result, result.schema, replay.target
         self._messages = self._logged(replay, event)
         self._normal = Normal(result.knowledge, self._by_blame(replay)[:_MOST_SCREENED])
-        healer = Healer(self._line_dials(replay)[1], self._normal)
+        dials, calmed = self._line_dials(replay)
+        healer = Healer(calmed, self._normal)
+        off = [each for each, dial in zip(self._messages, dials) if dial.healthy != dial.observed]
+        self._messages = off or self._messages[: 0 if schema.tags else 1]
         columns = [c for c in self._normal.columns if target.subject is not None or not schema.tags[c].context]
         effects = dict(zip(columns, healer.effects(columns)))
         columns = list(filter(effects.get, columns))
         first = self._normal.implicated(replay.block.values[replay.onset :], columns)[: MOST_SUSPECTS // 2]
-        if event and target.members == slice(None):
+        if event and target.fused:
             first += [schema.columns.get(each.tag, -1) for each in event.suspects if each.share >= _NAMED_SHARE]
         leading = sorted(effects, key=lambda column: (column not in first, -effects[column]))
         leading = [column for column in leading if effects[column] or column in first]
@@ -41,11 +44,11 @@ class Suspects:
     def scene_in(self, replay: Replay) -> Scene | None:
         """The same suspects in another window, unless one of them has no reading there."""
         order = [column for column in self._by_blame(replay) if column in self._columns]
-        return self._scene(replay, order) if len(order) == len(self._columns) else None
+        return self._scene(replay, order, quick=True) if len(order) == len(self._columns) else None
 
-    def _scene(self, replay: Replay, order: list[int]) -> Scene:
+    def _scene(self, replay: Replay, order: list[int], quick: bool = False) -> Scene:
         line_dials, calmed = self._line_dials(replay)
-        healed = Healer(calmed, self._normal).heal(order)
+        healed = Healer(calmed, self._normal, quick).heal(order)
         return Scene(
             replay, [*(TagDial.of(replay, self._normal, healed, column) for column in self._columns), *line_dials]
         )
