@@ -7,7 +7,7 @@ from sklearn import metrics
 
 import offnominal
 from offnominal.conformance import normal_plant
-from offnominal.evaluate import evaluate, evaluate_scores, smallest_faults
+from offnominal.evaluate import evaluate, evaluate_files, evaluate_scores, smallest_faults
 from offnominal.evaluate.faults import inject
 from tests.browser import draw_all, opened
 
@@ -131,3 +131,25 @@ def test_the_command_with_scores_and_periods_of_rows_or_times(command, tmp_path)
     document = json.loads(command(*words, "--score-column", "p").out)
     assert (document["tp"], document["fp"]) == (1, 1)
     assert "taken as 0.5" in document["notices"][0]
+
+
+def test_faulty_runs_that_follow_each_other_are_separate_events(tmp_path):
+    seconds = np.r_[0:10, 5000:5010]
+    times = np.datetime64("2024-01-01", "us") + seconds * np.timedelta64(1, "s")
+    pl.DataFrame({"time": times, "score": seconds < 10, "label": 1}).write_parquet(path := tmp_path / "scores.parquet")
+    found = evaluate_files([path], "label", 0.5)
+    assert [found.figures[key] for key in ("events", "caught", "etar", "tn", "batadal")] == [2, 1, 0.5, 0, None]
+    assert [event["start"][11:] for event in found.events] == ["00:00:00", "01:23:20"]
+    assert len(found.tables[0].caught) == 2
+    one_period = pl.DataFrame({"start": times[:1], "end": times[-1:]})
+    assert evaluate_files([path], one_period, 0.5).figures["events"] == 1
+
+
+def test_a_small_fault_is_found_where_a_huge_one_cannot_be_judged(tmp_path):
+    rules = '[{ rule = "a == b", when = "abs(a) < 12" }]'
+    (config := tmp_path / "plant.toml").write_text(f'[detectors.twins]\nkind = "invariant"\nrules = {rules}\n')
+    noise = np.random.default_rng(0).normal(size=(2, 2000))
+    frame = normal_plant(2000, 0).select("time", a=noise[0], b=noise[0] + noise[1] / 100)
+    found = smallest_faults(offnominal.fit(frame[:1000], config), frame[1000:], tags=["a"])
+    assert 0.001 < found.catches[0].size < 0.03
+    assert "In a, a very large fault raises no alarm" in found.notices[-1]

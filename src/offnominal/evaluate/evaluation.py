@@ -9,7 +9,6 @@ import numpy as np
 
 from offnominal.evaluate.entries import Entry
 from offnominal.evaluate.histogram import BIN_EDGES, histogram
-from offnominal.evaluate.measures import delays
 from offnominal.evaluate.ranges import VUS_WINDOW
 from offnominal.evaluate.thresholds import WARNING, ThresholdTable
 from offnominal.files import write_atomically
@@ -30,7 +29,7 @@ class Evaluation:
         self.histograms = {entry.name: histogram(entry.truth, entry.alarm, entry.margin, min_max) for entry in entries}
         self.events: list[dict[str, Any]] = [
             {"start": start, "delay_rows": None if np.isnan(delay) else int(delay)}
-            for start, delay in zip(starts, delays(self.first.truth, self.first.alarm))
+            for start, delay in zip(starts, self.first.delays(self.first.alarm))
         ]
         self.notices = list(dict.fromkeys(notices)) + [
             f"{name} has no score for {count(figures['unjudged'], 'row')}. They rank lowest, and are in no bar."

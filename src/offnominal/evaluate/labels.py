@@ -6,8 +6,8 @@ truth = labels.on(result.scores["time"].to_physical().to_numpy())
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,11 @@ import numpy as np
 import polars as pl
 
 from offnominal.arrays import Array, spans
-from offnominal.data.clock import Clock
 from offnominal.data.periods import Periods
-from offnominal.data.reading import parse_times, read_cells
-from offnominal.data.table import ReadOptions, Run, Table
+from offnominal.data.reading import read_cells
+from offnominal.data.table import Table
 from offnominal.errors import InputError, nearest
+from offnominal.evaluate.rows import Rows, moments_of, named_column, pick_column, time_column
 from offnominal.pipeline.knowledge import Knowledge
 from offnominal.words import count, listing
 
@@ -27,55 +27,9 @@ _MEANINGS = dict.fromkeys(["0", "false", "no", "normal", "ok", "healthy"], False
 _MEANINGS |= dict.fromkeys(["1", "true", "yes", "abnormal", "anomaly", "anomalous", "attack", "fault"], True)
 _LABEL = r"(is.?)?(labels?|anomaly|anomalous|abnormal|attack|fault|truth|class|target|y)"
 _LABEL_WORD = "label|anomal|abnormal|attack|flag|truth|class"
-_EPOCHS_BEGIN = 10**14  # microseconds; smaller numbers in a time column count from the start of a run
-_TIME = r"time.?(stamp)?|date.?(time)?"
+_LONGEST_GAP = 100  # steps, within one event
 _START = r"(start|begin|from)(.?(time|date|at|row))?"
 _END = r"(end|stop|to|until)(.?(time|date|at|row))?"
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The data that labels are about."""
-
-    name: str
-    columns: Sequence[str]
-    select: Callable[[str], pl.Series]  # one whole column
-    stamps: Callable[[], Array]  # microseconds, or row numbers from 0 if there is no clock
-    clock: Clock | None = None
-    options: ReadOptions = field(default_factory=ReadOptions)
-    keyed: bool = False  # it has log lines, which may be about keys
-
-    def text(self, stamp: int) -> str:
-        return self.clock.text(self.clock.moment(stamp)) if self.clock else f"row {stamp}"
-
-    @classmethod
-    def of(cls, table: Table) -> "Rows":
-        def select(name: str) -> pl.Series:
-            return pl.concat(chunk[name] for chunk in table.chunks())
-
-        return cls(
-            table.name,
-            next(table.chunks(), pl.DataFrame()).columns[1:],
-            select,
-            lambda: select("time").to_physical().to_numpy(),
-            Clock(table.zone, table.runs),
-            table.options,
-            table.lines is not None,
-        )
-
-    @classmethod
-    def of_cells(cls, cells: pl.DataFrame, name: str, options: ReadOptions) -> "Rows":
-        """A plain table in its own order, which need not have times."""
-        times = _time_column(cells, options.time_column)
-        if times is None:
-            return cls(name, cells.columns, cells.get_column, lambda: np.arange(cells.height))
-        parsed = _times(times, name, options)
-        if parsed.has_nulls():
-            raise InputError(f'{name}: row {parsed.is_null().arg_true()[0] + 1} has no "{times.name}". Fill it in.')
-        clock = Clock(options.timezone or getattr(times.dtype, "time_zone", getattr(parsed.dtype, "time_zone", None)))
-        if times.dtype.is_numeric() and (parsed.to_physical() < _EPOCHS_BEGIN).all():
-            clock = Clock(runs=(Run(name=Path(name).name, origin=0),))
-        return cls(name, cells.columns, cells.get_column, parsed.to_physical().to_numpy, clock, options)
 
 
 @dataclass(frozen=True)
@@ -102,6 +56,15 @@ class Labels:
         abnormal_so_far = np.r_[0, np.cumsum(self.flags)][due]
         since = np.diff(abnormal_so_far, prepend=abnormal_so_far[:1]) > 0
         return np.r_[False, self.flags][due] | since
+
+    def breaks(self, stamps: Array, step: float | None) -> Array:
+        """Abnormal rows that begin an event though the row before is abnormal too, as where one faulty run follows
+        another. A long gap lies before them, which no one period spans."""
+        truth = self.on(stamps)
+        breaks = truth[1:] & truth[:-1] & (np.diff(stamps) > _LONGEST_GAP * (step or np.inf))
+        if self.periods is not None:
+            breaks &= np.diff(np.searchsorted(self.periods.edges, stamps, "right")) > 0
+        return np.flatnonzero(breaks) + 1
 
     def covered(self, stamps: Array, name: str, notices: list[str], slack: int = 0, step: int = 1) -> Array:
         """Whether each row lies in the time that the labels speak of. What the user should know joins `notices`."""
@@ -165,19 +128,19 @@ def read_labels(source: Any, rows: Rows, column: str | None = None, abnormal: An
     else:
         cells = pl.DataFrame(source if hasattr(source, "columns") else {"": np.ravel(source)})
         place = "the labels"
-    start, end = _named(cells, _START), _named(cells, _END)
+    start, end = named_column(cells, _START), named_column(cells, _END)
     if start is not None and end is not None:
         if column:
             cells = cells.filter(as_flags(pick_column(cells, column, place), place, abnormal).fill_null(False))
         return Labels(periods=_periods(cells, start.name, end.name, rows, place), column=column)
 
-    times = _time_column(cells, rows.options.time_column if rows.options.time_column in cells.columns else None)
+    times = time_column(cells, rows.options.time_column if rows.options.time_column in cells.columns else None)
     if rows.keyed and times is None and cells.dtypes[0] == pl.String:
         return _of_keys(cells, column, place, abnormal)
     values = _label_column(cells.drop([] if times is None else [times.name]), column, place)
     stamps = rows.stamps()
     if times is not None and rows.clock and not rows.clock.runs and not times.has_nulls():
-        own = _moments(times, rows, place).to_physical().to_numpy()
+        own = moments_of(times, rows, place).to_physical().to_numpy()
         # Stamps that repeat were cut short, as to the minute, so only the order of the rows is left to go by.
         if len(np.unique(own)) == len(own) or len(own) != len(stamps):
             return _of_rows(values, own, place, abnormal)
@@ -200,19 +163,12 @@ def as_flags(values: pl.Series, place: str, abnormal: Any = ()) -> pl.Series:
             raise InputError(f"{place}: no label is {listing(meant)}. They are {listing(found)}.")
         return words.is_in(meant)
     if not set(found) <= _MEANINGS.keys():
+        choices = " or ".join(f"--abnormal={word}" for word in found[-2:])
         raise InputError(
             f"{place}: the labels are {listing(found)}, not 0 and 1. "
-            f"Say which is abnormal with --abnormal (abnormal=), such as --abnormal={found[-1]}."
+            f"Say which is abnormal with --abnormal (abnormal=), such as {choices}."
         )
     return words.replace_strict(_MEANINGS, return_dtype=pl.Boolean)
-
-
-def pick_column(cells: pl.DataFrame, name: str, place: str) -> pl.Series:
-    column = cells[name] if name in cells.columns else _named(cells, re.escape(name))
-    if column is None:
-        hint = nearest(name, cells.columns) or f" It has {listing(cells.columns, 8)}."
-        raise InputError(f'{place} has no column "{name}".{hint}')
-    return column
 
 
 def _spelled(values: pl.Series) -> pl.Series:
@@ -242,7 +198,7 @@ def _of_keys(cells: pl.DataFrame, column: str | None, place: str, abnormal: Any)
 def _label_column(cells: pl.DataFrame, column: str | None, place: str) -> pl.Series:
     if column:
         return pick_column(cells, column, place)
-    values = cells.to_series() if cells.width == 1 else _named(cells, _LABEL)
+    values = cells.to_series() if cells.width == 1 else named_column(cells, _LABEL)
     if values is None:
         raise InputError(
             f"{place}: no column is plainly the labels. Name one with --label-column (label_column=), "
@@ -267,38 +223,12 @@ def _periods(cells: pl.DataFrame, start: str, end: str, rows: Rows, place: str) 
     else:
         # A bare date stays one, since it stands for the whole day.
         dates = both.dtype == pl.Date or (both.dtype == pl.String and both.str.len_chars().le(10).all())
-        moments = _moments(both, rows, place)
+        moments = moments_of(both, rows, place)
         texts = ["" if moment is None else (moment.date() if dates else moment).isoformat() for moment in moments]
-    run = _named(cells, "run|file") if rows.clock.runs else None
+    run = named_column(cells, "run|file") if rows.clock.runs else None
     runs = [""] * cells.height if run is None else [f"{name}@" for name in run]
     periods = [f"{run}{first}..{last}" for run, first, last in zip(runs, texts, texts[cells.height :])]
     try:
         return Periods.parse(periods, rows.clock, rows.options)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-
-
-def _named(cells: pl.DataFrame, pattern: str) -> pl.Series | None:
-    return next((column for column in cells if re.fullmatch(pattern, column.name, re.IGNORECASE)), None)
-
-
-def _time_column(cells: pl.DataFrame, name: str | None) -> pl.Series | None:
-    if name:
-        return pick_column(cells, name, "The file")
-    return next((column for column in cells if column.dtype.is_temporal()), _named(cells, _TIME))
-
-
-def _times(texts: pl.Series, place: str, options: ReadOptions) -> pl.Series:
-    try:
-        return parse_times(texts, options)
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
-def _moments(texts: pl.Series, rows: Rows, place: str) -> pl.Series:
-    """Times in the data's zone."""
-    zone = rows.clock.zone if rows.clock else None
-    times = _times(texts, place, rows.options.but(timezone=zone))
-    if zone is None and getattr(times.dtype, "time_zone", None):
-        raise InputError(f"{place}: these times have a zone, and those of {rows.name} have none. Write both alike.")
-    return times.dt.convert_time_zone(zone) if zone else times

@@ -76,11 +76,11 @@ def false_events(truth: Array, alarm: Array) -> int:
     return int(np.maximum(started - (abnormal > 0), 0).sum())
 
 
-def batadal_score(truth: Array, alarm: Array) -> float:
+def batadal_score(truth: Array, alarm: Array, counts: Confusion | None = None) -> float:
     """The mean of timeliness and balanced accuracy (Taormina et al. 2018)."""
     firsts, stops = edges(truth)
     lateness = np.nan_to_num(delays(truth, alarm) / (stops - firsts), nan=1.0)
-    counts = Confusion.of(truth, alarm)
+    counts = counts or Confusion.of(truth, alarm)
     return (1 - ratio(float(lateness.sum()), len(lateness)) + (counts.recall + 1 - counts.false_alarm_rate) / 2) / 2
 
 

@@ -12,9 +12,9 @@ from offnominal.data.table import Table
 from offnominal.errors import InputError
 from offnominal.evaluate.entries import Entry
 from offnominal.evaluate.evaluation import Evaluation
-from offnominal.evaluate.labels import Rows, read_labels
-from offnominal.evaluate.measures import edges
+from offnominal.evaluate.labels import read_labels
 from offnominal.evaluate.ranges import VUS_WINDOW
+from offnominal.evaluate.rows import Rows
 from offnominal.evaluate.thresholds import ThresholdTable, round_limits, score_limits, threshold_table
 from offnominal.model import Model
 from offnominal.pipeline.findings import Window
@@ -34,6 +34,7 @@ def evaluate(
 
     `limits` are for the threshold table: of the score, or in the plant's units if `residual` names a tag.
     """
+    limits = list(limits)
     entries: list[Entry] = []
     notices: list[str] = []
     baselines, tables, starts = [], [], []
@@ -50,15 +51,16 @@ def evaluate(
         kept = found.covered(stamps, table.name, notices, schema.slack, schema.step)
         truth = found.on(stamps, schema.slack)[kept]
         score, alarm = (result.scores[column].to_numpy()[kept] for column in ("score", "alarm"))
-        entries.append(Entry(name, truth, alarm, score - 1, schema.step))
+        entry = Entry(name, truth, alarm, score - 1, schema.step, breaks=found.breaks(stamps[kept], schema.step))
+        entries.append(entry)
         if len(entries) == 1:
-            starts = [result.clock.text(result.clock.moment(stamp)) for stamp in stamps[kept][edges(truth)[0]]]
+            starts = [result.clock.text(result.clock.moment(stamp)) for stamp in stamps[kept][entry.firsts()]]
             tried = limits if limits and not residual else score_limits(truth, score, 1.0)
-            tables = [threshold_table("the score", "", truth, tried, [score > limit for limit in tried])]
-            tables += _residual_tables(result, kept, truth, residual, limits if residual else ())
+            tables = [threshold_table("the score", "", entry, tried, [score > limit for limit in tried])]
+            tables += _residual_tables(result, kept, entry, residual, limits if residual else ())
             if schema.tags:
                 z = _z_scores(result)[kept]
-                baselines.append(replace(entries[0], name="largest z-score", alarm=z > 1, margin=z - 1))
+                baselines.append(replace(entry, name="largest z-score", alarm=z > 1, margin=z - 1))
     return Evaluation(entries, baselines, tables, starts, notices, vus_window, min_max)
 
 
@@ -76,7 +78,7 @@ def _by_key(name: str, result: Result, table: Table, labels: dict[str, bool], no
 
 
 def _residual_tables(
-    result: Result, kept: Array, truth: Array, tag: str | None, limits: Sequence[float]
+    result: Result, kept: Array, entry: Entry, tag: str | None, limits: Sequence[float]
 ) -> list[ThresholdTable]:
     """Tables in plant units: for the tag asked for, else for those that filters measure, else the likeliest suspect."""
     measured = [
@@ -93,9 +95,9 @@ def _residual_tables(
     tables = []
     for window, trend in zip(windows, result.trends(windows)):
         residual = (trend["observed"] - trend["expected"]).abs().to_numpy()[kept]
-        tried = limits or round_limits(truth, residual)
+        tried = limits or round_limits(entry.truth, residual)
         of, unit = f"the residual of {window.tag}", result.schema.unit(str(window.tag))
-        tables.append(threshold_table(of, unit, truth, tried, [residual > limit for limit in tried]))
+        tables.append(threshold_table(of, unit, entry, tried, [residual > limit for limit in tried]))
     return tables
 
 

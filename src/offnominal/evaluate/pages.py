@@ -134,10 +134,11 @@ def catches_table(sensitivity: "Sensitivity") -> Table:
 def _catch(catch: "Catch") -> Cell:
     if catch.delay_seconds is None:
         return Cell("missed", 1e300, tone="alarm")
+    when = f"after {_delay(catch.delay_seconds)}" if catch.delay_seconds else "at once"
     if catch.size is None:
-        return Cell(_delay(catch.delay_seconds), catch.delay_seconds)
-    size = f"{number(float(f'{catch.size:.2g}'))} {catch.unit}".rstrip()
-    return Cell(f"{size}, {_delay(catch.delay_seconds)}", catch.noise_deviations)
+        return Cell(when, catch.delay_seconds)
+    size = f"{'≤ ' if catch.at_most else ''}{number(float(f'{catch.size:.2g}'))} {catch.unit}".rstrip()
+    return Cell(f"{size} {when}", catch.noise_deviations)
 
 
 def _delay(seconds: float) -> str:

@@ -13,9 +13,9 @@ from offnominal.data.table import ReadOptions
 from offnominal.errors import InputError
 from offnominal.evaluate.entries import Entry
 from offnominal.evaluate.evaluation import Evaluation
-from offnominal.evaluate.labels import Rows, as_flags, pick_column, read_labels
-from offnominal.evaluate.measures import edges
+from offnominal.evaluate.labels import as_flags, read_labels
 from offnominal.evaluate.ranges import VUS_WINDOW
+from offnominal.evaluate.rows import Rows, pick_column
 from offnominal.evaluate.thresholds import ThresholdTable, score_limits, threshold_table
 from offnominal.records import checked
 from offnominal.words import count, number
@@ -85,11 +85,12 @@ def _evaluate(
             notices.append(f"{name} was given no threshold (--threshold, threshold=). {taken}.")
         steps = np.diff(np.unique(stamps))
         step = float(np.median(steps)) if rows.clock and len(steps) else None
-        entries.append(Entry(name, truth, alarm, sign * (score - limit), step))
+        entry = Entry(name, truth, alarm, sign * (score - limit), step, breaks=found.breaks(stamps, step))
+        entries.append(entry)
         if not index:
-            starts = [rows.text(stamp) for stamp in stamps[edges(truth)[0]]]
-            tried = limits or [sign * each + 0.0 for each in score_limits(truth, sign * score, sign * limit)]
-            tables.append(threshold_table(name, "", truth, tried, [_past(score, x, lower_is_worse) for x in tried]))
+            starts = [rows.text(stamp) for stamp in stamps[entry.firsts()]]
+            tried = list(limits) or [sign * each + 0.0 for each in score_limits(truth, sign * score, sign * limit)]
+            tables.append(threshold_table(name, "", entry, tried, [_past(score, x, lower_is_worse) for x in tried]))
     return Evaluation(entries, [], tables, starts, notices, vus_window, min_max)
 
 

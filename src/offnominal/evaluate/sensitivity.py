@@ -25,7 +25,8 @@ from offnominal.words import SECOND, count, duration, listing
 FAULT_ROWS = 200
 TRIALS, MISSES = 5, 1  # a fault is caught if it is missed in at most one of five places
 _FEWEST_ROWS = 10
-_SIZES = 2 ** (np.arange(-6, 25) / 2)  # in noise deviations: an eighth to 4,096
+_SIZES = 2 ** (np.arange(-24, 25) / 2)  # in noise deviations, up to 4,096 and down to its inverse
+_STRIDE = 6  # sizes
 _FIRST_ROWS = 16  # a large fault alarms within these, and the rest need not be replayed
 
 
@@ -38,6 +39,8 @@ class Catch:
     size: float | None = None  # the smallest that is caught, in the tag's units
     noise_deviations: float | None = None  # the same, in deviations of the tag's noise
     delay_seconds: float | None = None  # the median, at that size
+    at_most: bool = False  # no smaller size was tried
+    misses_large: bool = False  # the largest size is missed, though this one is caught
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,6 +111,8 @@ def smallest_faults(
     catches = [catch for column in track(columns, "Injecting faults") for catch in _try_tag(result, places, column)]
     if not catches:
         raise InputError(f"{result.name} has no readings of a tag to put a fault into.")
+    if blind := list(dict.fromkeys(catch.tag for catch in catches if catch.misses_large)):
+        notices.append(f"In {listing(blind)}, a very large fault raises no alarm, though a smaller one does.")
     return Sensitivity(catches, len(places[0].block.time) // 2 * schema.step, notices)
 
 
@@ -151,11 +156,20 @@ def _try_tag(result: Result, places: list[_Place], column: int) -> list[Catch]:
     def smallest(fault: Fault) -> Catch:
         if fault not in SIZED:
             return Catch(tag.name, tag.unit, fault, delay(fault) is not None, delay_seconds=delay(fault))
-        rung = bisect_left(_SIZES, True, key=lambda size: delay(fault, size * noise) is not None)
-        if rung == len(_SIZES):
+
+        def caught(size: float) -> bool:
+            return delay(fault, size * noise) is not None
+
+        # Upwards in strides, since a huge fault can put a detector beyond what it can judge.
+        rung = next((rung for rung in range(len(_SIZES) // 2, len(_SIZES), _STRIDE) if caught(_SIZES[rung])), None)
+        if rung is None:
             return Catch(tag.name, tag.unit, fault, False)
+        while rung and caught(_SIZES[rung - _STRIDE]):
+            rung -= _STRIDE
+        rung = bisect_left(_SIZES, True, max(rung - _STRIDE + 1, 0), rung, key=caught)
         size = float(_SIZES[rung])
-        return Catch(tag.name, tag.unit, fault, True, size * noise, size, delay(fault, size * noise))
+        late = delay(fault, size * noise)
+        return Catch(tag.name, tag.unit, fault, True, size * noise, size, late, not rung, not caught(_SIZES[-1]))
 
     switch = bool(tag.states) or len(seen) == 2 or set(seen) <= {0, 1}
     faults: Sequence[Fault] = ["flip"] if switch else SIZED if len(seen) == 1 else FAULTS[:-1]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from offnominal.arrays import Array
-from offnominal.evaluate.measures import delays, edges, false_events, ranked
+from offnominal.evaluate.entries import Entry
+from offnominal.evaluate.measures import edges, false_events, ranked
 from offnominal.words import number
 
 WARNING = (
@@ -26,16 +27,16 @@ class ThresholdTable:
 
 
 def threshold_table(
-    of: str, unit: str, truth: Array, limits: Sequence[float], alarms: Sequence[Array]
+    of: str, unit: str, entry: Entry, limits: Sequence[float], alarms: Sequence[Array]
 ) -> ThresholdTable:
     """`alarms` has the rows that are past each limit."""
     return ThresholdTable(
         of,
         unit,
-        list(limits),
-        np.array([~np.isnan(delays(truth, alarm)) for alarm in alarms]).T.tolist(),
-        [int((alarm & ~truth).sum()) for alarm in alarms],
-        [false_events(truth, alarm) for alarm in alarms],
+        [float(limit) for limit in limits],
+        np.array([~np.isnan(entry.delays(alarm)) for alarm in alarms]).T.tolist(),
+        [int((alarm & ~entry.truth).sum()) for alarm in alarms],
+        [false_events(entry.truth, alarm) for alarm in alarms],
     )
 
 
