@@ -1,4 +1,4 @@
-"""The manual's examples run. Blocks marked sh or python run in order in one folder; one with a title is a file there."""
+"""The manual's examples run: sh and python blocks, in order, in one folder. A block with a title is a file there."""
 
 import os
 import re

@@ -1,21 +1,15 @@
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from offnominal.cli.findings import check_folder, conclude
 from offnominal.cli.options import AsJson, ConfigFile, FailOnAlarm, Files, Group, Logs, OutFolder, with_groups
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
 
-Normal = Annotated[list[str], Option("--normal", metavar="FROM..TO", help="A period of healthy running. Repeatable.")]
-
 
 @with_groups
 def check(
     files: Files = None,
     *,
-    normal: Normal,
     output: OutFolder = Path("out"),
     config: ConfigFile = None,
     logs: Logs = None,
@@ -24,17 +18,19 @@ def check(
     learning: Group,
     reading: Group,
 ) -> None:
-    """Learn from the healthy part of an export, and judge the rest."""
+    """Learn from the healthy part of an export (--normal), and judge the rest."""
     from offnominal.config import Config
     from offnominal.model import fit
     from offnominal.pipeline.sources import table_of
     from offnominal.pipeline.summary import summary_lines
 
     check_folder(output, files, logs)
-    chosen = Config.read(config)
+    chosen = Config.read(config).overridden(**learning)
+    if not chosen.choices.normal:
+        raise InputError("Say when the plant was healthy, such as --normal 2024-01-01..2024-03-31.")
     table = table_of(files, logs, chosen, reading)
-    model = fit(table, chosen, normal=normal, **learning)
-    result = model.detect(table, skip=normal)
+    model = fit(table, chosen)
+    result = model.detect(table, skip=chosen.choices.normal)
     if result.scores.is_empty():
         raise InputError(f"{table.name}: --normal covers all of the data, so nothing is left to judge. Shorten it.")
     if not as_json:

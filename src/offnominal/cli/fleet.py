@@ -27,9 +27,6 @@ def fleet(
     asset_column: Annotated[
         str | None, Option(metavar="NAME", help='The column that names the asset, if not "asset".')
     ] = None,
-    normal: Annotated[
-        list[str] | None, Option(metavar="FROM..TO", help="Learn from this period, and judge the rest.")
-    ] = None,
     as_json: AsJson = False,
     fail_on_alarm: FailOnAlarm = False,
     learning: Group,
@@ -46,7 +43,6 @@ def fleet(
         scheduler=scheduler,
         workers=workers,
         asset_column=asset_column,
-        normal=normal,
         **learning,
         **reading,
     )

@@ -24,6 +24,7 @@ Group = dict[str, Any]  # the options of a group that the user gave, by name
 GROUPS: dict[str, dict[str, tuple[Any, str, str]]] = {
     "learning": {
         "ignore": (list[str], "GLOB", "Leave out the tags that match. Repeatable."),
+        "normal": (list[str], "FROM..TO", "Learn only from this period of healthy running. Repeatable."),
         "exclude": (list[str], "FROM..TO", "Leave this period out of training. Repeatable."),
         "context": (list[str], "TAG", "A tag that explains others and is never a suspect. Repeatable."),
         "false_alarms": (str, "RATE", "Set the limit for this budget, such as 1/week."),
