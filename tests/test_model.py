@@ -43,6 +43,19 @@ def test_letter_case_of_tags_and_states_changes_nothing():
     assert pushed == expected.scores["alarm"].to_list()
 
 
+def test_a_slower_export_is_judged_on_the_models_grid_with_a_notice():
+    result = plant_model().detect(TEST[::5])
+    assert result.scores["time"].equals(TEST["time"][:596])
+    assert "5 seconds apart" in result.notices[0]
+
+
+def test_a_period_outside_the_data_is_named():
+    covers = "covers 2024-01-01T00:00:00..2024-01-01T00:09:59"
+    assert covers in repr(offnominal.fit(normal_plant(600, 0), exclude="2023-01-01..2023-12-31"))
+    with pytest.raises(InputError, match=covers):
+        offnominal.fit(normal_plant(600, 0), normal="2023-01-01..2023-12-31")
+
+
 def test_no_tag_in_common_is_refused():
     with pytest.raises(InputError, match="no tag in common"):
         plant_model().detect(TEST.select("time", other="flow"))

@@ -109,7 +109,11 @@ class Config:
         fields = {
             key: value for key, value in (tables[like] | tables[name]).items() if key not in ("kind", "each", "like")
         }
-        settings_type = detector_type(self.kind(name)).settings_type
+        kind = self.kind(name)
+        try:
+            settings_type = detector_type(kind).settings_type
+        except InputError as error:
+            raise InputError(f"{self.place}: [detectors.{name}]: {error}") from None
         return checked(
             settings_type,
             _listed(fields | ({"tags": tag} if tag else {})),

@@ -49,6 +49,9 @@ class Periods:
     def __invert__(self) -> "Periods":
         return Periods(np.r_[-_FOREVER - 1, self.edges, _FOREVER + 2])
 
+    def touches(self, first: int, last: int) -> bool:
+        return bool(((self.edges[::2] <= last) & (self.edges[1::2] > first)).any())
+
     def holds(self, stamps: Array) -> Array:
         return np.searchsorted(self.edges, stamps, "right") % 2 == 1
 
@@ -66,7 +69,7 @@ def parse_moment(text: str, clock: Clock, options: ReadOptions) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        moment = parse_times(pl.Series([text]), options).item()
+        moment = parse_times(pl.Series("A period or moment", [text]), options).item()
         if moment is None:
             raise InputError(f'"{text}" is not a time. Write it like 2024-03-01 or 2024-03-01T06:30.') from None
     return clock.stamp(moment.replace(tzinfo=ZoneInfo(clock.zone)) if clock.zone and not moment.tzinfo else moment)

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from offnominal.arrays import Array
-from offnominal.data.periods import Periods
+from offnominal.data.clock import Clock
+from offnominal.data.periods import Periods, period_text
 from offnominal.data.sampling import GAP_STEPS, check_grid_size, choose_grid, choose_log_grid, grid_rows
 from offnominal.data.schema import Schema, Tag, matching
 from offnominal.data.table import BAD_STATE, Table
@@ -26,6 +27,7 @@ class Survey(NamedTuple):
     left_out: dict[str, str]  # each tag's reason
     constant: list[str]
     rows: int  # about how many the grid will have
+    span: tuple[int, int]  # the first and last stamps, excluded ones too
 
 
 @dataclass
@@ -112,6 +114,7 @@ def survey(
     columns: dict[str, _Column] = {}
     left_out: dict[str, str] = {}
     chunks: list[Array] = []
+    ends = [] if table.lines is None else _ends(table.lines)
     origins, last_run = np.array([run.origin for run in table.runs], np.int64), 0
     for chunk in track(table.chunks(), "Surveying"):
         if not chunks:
@@ -119,6 +122,7 @@ def survey(
             left_out = dict.fromkeys(matching(ignore, names), "it was ignored on request")
             kinds = chunk.schema
             columns = {name: _Column(kinds[name] == pl.String) for name in names if name not in left_out}
+        ends += _ends(chunk)
         if excluded:
             chunk = chunk.filter(~excluded.holds(chunk["time"].to_physical().to_numpy()))
         chunks.append(np.array(chunk["time"].to_physical()))
@@ -137,8 +141,11 @@ def survey(
         stamps = np.concatenate(chunks)
     spacings = _spacings(stamps, origins)
     if not len(spacings):
-        where = " in the chosen periods" if excluded else ""
-        raise InputError(f"{table.name}: {count(len(stamps), 'row')}{where} is too few to learn from. Give more time.")
+        where, remedy = "", "Give more time."
+        if excluded and ends:
+            whole = period_text(min(ends), max(ends), Clock(table.zone, table.runs))
+            where, remedy = " in the chosen periods", f"The data covers {whole}."
+        raise InputError(f"{table.name}: {count(len(stamps), 'row')}{where} is too few to learn from. {remedy}")
     if not columns and table.lines is None:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in list(left_out.items())[:5])
         raise InputError(
@@ -176,7 +183,12 @@ def survey(
             )
         )
     schema = Schema(tags=tuple(tags), **grid._asdict(), zone=table.zone, elapsed=bool(table.runs))
-    return Survey(schema, left_out, [name for name, column in columns.items() if column.constant], rows)
+    constant = [name for name, column in columns.items() if column.constant]
+    return Survey(schema, left_out, constant, rows, (min(ends), max(ends)))
+
+
+def _ends(frame: pl.DataFrame) -> list[int]:
+    return frame["time"].to_physical().gather([0, -1]).to_list() if frame.height else []
 
 
 def _spacings(stamps: Array, origins: Array) -> Array:

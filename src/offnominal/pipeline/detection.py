@@ -50,11 +50,11 @@ def in_own_spelling(knowledge: Knowledge, table: Table) -> Table:
 
 
 def checked_tags(knowledge: Knowledge, table: Table, notices: list[str]) -> Table:
-    """The table, refused if it shares no tag with the model. Once it is read through, `notices` names absent tags."""
-    names = knowledge.layout.names
+    """The table, refused if it shares no tag with the model. Once it is read, `notices` says how it differs."""
+    names, step = knowledge.layout.names, knowledge.layout.step
 
     def chunks() -> Iterator[pl.DataFrame]:
-        unread = set(names)
+        unread, spacing = set(names), 0
         for chunk in table.chunks():
             if names and table.lines is None and set(names).isdisjoint(chunk.columns):
                 hint = nearest(names[0], chunk.columns[1:])
@@ -64,7 +64,14 @@ def checked_tags(knowledge: Knowledge, table: Table, notices: list[str]) -> Tabl
                     f"and the model watches {listing(names, 4)}.{hint}"
                 )
             unread -= {name for name in unread.intersection(chunk.columns) if chunk[name].null_count() < chunk.height}
+            if not spacing and chunk.height > 1:
+                spacing = int(np.median(np.diff(chunk["time"].to_physical().head(1000))))
             yield chunk
+        if spacing > 1.5 * step and any(tag.fresh_share > 0.9 for tag in knowledge.layout.tags):
+            notices.append(
+                f"Rows are {duration(spacing)} apart, and were {duration(step)} apart in training. "
+                "A model fitted with that longer --step judges such data better."
+            )
         if unread:
             notices.append(f"Missing from the data, and so not watched: {listing(sorted(unread), 12)}.")
 

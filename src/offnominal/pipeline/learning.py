@@ -39,7 +39,7 @@ def learn(table: Table, config: Config, paths: tuple[str, ...] = ()) -> Knowledg
     if choices.normal:
         excluded |= ~Periods.parse(choices.normal, clock, table.options)
 
-    schema, left_out, constant, expected_rows = survey(table, choices.ignore, choices.context, excluded, step)
+    schema, left_out, constant, expected_rows, span = survey(table, choices.ignore, choices.context, excluded, step)
     entries = list(config.entries(schema, logs=table.lines is not None))
     names = [entry.name for entry in entries]
     if not entries:
@@ -48,6 +48,9 @@ def learn(table: Table, config: Config, paths: tuple[str, ...] = ()) -> Knowledg
         Tree.parse(choices.fusion.tree, names)  # refuse a typo before the long work
     gate = Gate(schema, choices.running, parse_duration(choices.settle) if choices.settle else 0, excluded)
     training, notices = gather(table, schema, gate, expected_rows)
+    for period in (*choices.exclude, *choices.normal):
+        if not Periods.parse([period], clock, table.options).touches(*span):
+            notices.append(f'The period "{period}" lies outside the data, which covers {period_text(*span, clock)}.')
 
     per_row = budget.per_row(schema.step) if budget else None
     training = replace(training, thorough=budget is not None)

@@ -59,7 +59,7 @@ def _roles(knowledge: Knowledge) -> dict[str, str]:
         elif tag.name not in watched:
             roles[tag.name] = "kept, but watched by no detector directly"
         elif tag.counter:
-            roles[tag.name] = "watched as counters, by their rise in each step"
+            roles[tag.name] = "watched by the rise in each step, as a counter is"
         elif tag.name in constant:
             roles[tag.name] = "constant in training, and watched for any change"
         else:
