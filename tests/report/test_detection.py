@@ -126,6 +126,7 @@ def test_exports_agree_and_are_in_the_plants_time(tmp_path):
     (event,) = json.loads((tmp_path / "events.json").read_text())["events"]
     (row,) = csv.DictReader((tmp_path / "events.csv").open(encoding="utf-8-sig"))
     assert datetime.fromisoformat(row["start"]).isoformat() + "+09:00" == event["start"]
+    assert int(row["seconds"]) == found.scores["alarm"].sum()
     assert row["tag"] == "'=1+1" and row["summary"].startswith("'=1+1")
     assert pl.read_parquet(tmp_path / "scores.parquet").equals(found.scores)
 

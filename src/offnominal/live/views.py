@@ -51,7 +51,7 @@ def overview(service: Service) -> dict[str, Any]:
     figure = None
     if recent.height:
         shown = [event for event in events if event.start >= recent["time"][0]]
-        figure = _drawn(score_figure(recent, shown, watcher.schema, watcher.clock))
+        figure = _drawn(score_figure(recent, shown, watcher.schema, watcher.clock, calm=tone == "plain"))
     quiet = round(time.time() - watcher.heard)
     health = {
         "Source": source.name,

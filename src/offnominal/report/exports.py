@@ -11,6 +11,7 @@ from offnominal.alarms.events import Event
 from offnominal.data.clock import Clock
 from offnominal.files import write_atomically
 from offnominal.pipeline.findings import Findings
+from offnominal.words import SECOND
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _LEAD = ("tag", "share", "observed", "expected", "low", "high", "unit")
@@ -22,7 +23,7 @@ def write_exports(findings: Findings, folder: Path) -> None:
     document = json.dumps(findings.as_json(), indent=1, ensure_ascii=False)
     write_atomically(folder / "events.json", document.encode(errors="replace") + b"\n")
     columns = ["id", *(["run"] if findings.clock.runs else []), *_COLUMNS]
-    rows = (_row(event, findings.clock) for event in findings.events)
+    rows = (_row(event, findings.clock, findings.schema.step) for event in findings.events)
     write_atomically(folder / "events.csv", spreadsheet(columns, ([row.get(name) for name in columns] for row in rows)))
     scores = io.BytesIO()
     findings.scores.write_parquet(scores)
@@ -46,12 +47,12 @@ def _inert(cell: Any) -> Any:
     return ";".join(f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in parts)
 
 
-def _row(event: Event, clock: Clock) -> dict[str, Any]:
+def _row(event: Event, clock: Clock, step: int) -> dict[str, Any]:
     fields = event.as_json(clock)
     row = fields | (fields["suspects"][0] if event.suspects else {})
     for name, moment in (("start", event.start), ("end", event.end)):
         row[name] = fields[f"{name}_seconds"] if clock.runs else moment and clock.text(moment)
-    row["seconds"] = event.end and (clock.stamp(event.end) - clock.stamp(event.start)) / 1e6
+    row["seconds"] = event.end and (clock.stamp(event.end) - clock.stamp(event.start) + step) / SECOND
     row["peak"] = round(event.peak, 3) if event.suspects else None
     row["tags"] = [suspect.tag for suspect in event.suspects] or event.tags
     return row | {name: "|".join(row[name]) for name in ("tags", "keys", "notes")}

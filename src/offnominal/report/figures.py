@@ -36,8 +36,10 @@ def anchor(event: Event) -> str:
     return f"event-{event.id}"
 
 
-def score_figure(scores: pl.DataFrame, events: Sequence[Event], schema: Schema, clock: Clock) -> Figure:
-    """Runs are laid side by side, without the made-up time between them."""
+def score_figure(
+    scores: pl.DataFrame, events: Sequence[Event], schema: Schema, clock: Clock, *, calm: bool = False
+) -> Figure:
+    """Runs are laid side by side, without the made-up time between them. A `calm` figure has its events in grey."""
     stamps = scores["time"].to_physical().to_numpy()
     axis: dict[str, Any] = {"type": "date"}
     x, step = clock.wall(stamps) / 1000, schema.step / 1000
@@ -52,13 +54,12 @@ def score_figure(scores: pl.DataFrame, events: Sequence[Event], schema: Schema, 
 
     thinning = Thinning(x, _SCORE_POINTS, step * schema.gap / schema.step)
     score = thinning.line(scores["score"].to_numpy())
-    traces = [
-        _shading(x, scores[name].to_numpy(), step, *look) for name, look in _STRETCHES.items() if scores[name].any()
-    ]
+    looks = _STRETCHES | ({"alarm": ("Was in alarm", tint(MUTED, 0.1))} if calm else {})
+    traces = [_shading(x, scores[name].to_numpy(), step, *look) for name, look in looks.items() if scores[name].any()]
     traces.append(_score_line(score) | ({"hovertemplate": "%{y:.3~r}"} if clock.runs else {}))
     for data, name, colour, symbol in (
-        (False, "Event", ALARM, "triangle-down"),
-        (True, "Data event", WARNING, "diamond"),
+        (False, "Event", MUTED if calm else ALARM, "triangle-down"),
+        (True, "Data event", MUTED if calm else WARNING, "diamond"),
     ):
         if chosen := [event for event in events if (event.kind == "data") == data]:
             rows = np.searchsorted(stamps, [clock.stamp(event.start) for event in chosen]).clip(max=len(x) - 1)

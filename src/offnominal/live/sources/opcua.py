@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import threading
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +22,7 @@ from offnominal.words import listing
 
 MOST_WAITING = 1_000_000  # readings; beyond this they are dropped, and the loss is recorded as a gap
 _PUBLISH_MILLISECONDS = 100
+_CHECK_SECONDS = 0.2
 _SERVER_QUEUE = 10_000  # for each tag; servers lower it to what they allow
 _OVERFLOW = 0x480  # in a status code: the server's queue dropped values
 _POLICIES = ["Basic256Sha256", "Aes128Sha256RsaOaep", "Aes256Sha256RsaPss"]
@@ -55,7 +55,7 @@ class OpcUa(Source):
         self._fresh, self._standing, self._missed = Collector(), Collector(), False
         self._handles: dict[int, str] = {}
         self._unheard: set[str] = set()  # tags whose first notification, the value that stood, is still to come
-        self._heard_at = 0.0
+        self._unpublished = 0.0  # seconds, summed from the waits so that a stall of this process is not counted
         self._thread = threading.Thread(target=lambda: asyncio.run(self._keep_connected()), daemon=True)
         self._thread.start()
 
@@ -105,10 +105,11 @@ class OpcUa(Source):
         if trouble:
             self._complain(trouble)
         while not self._closing.is_set():
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(_CHECK_SECONDS)
+            self._unpublished += _CHECK_SECONDS
             if client.state.name != "CONNECTED":
                 raise ConnectionError("the server does not answer")
-            if time.monotonic() - self._heard_at > 30:
+            if self._unpublished > 30:
                 raise TimeoutError("the subscription has stopped")
 
     async def _secure(self, client: Client) -> None:
@@ -126,7 +127,7 @@ class OpcUa(Source):
 
     async def _subscribe(self, client: Client, nodes: dict[str, Node]) -> list[str]:
         """Returns the tags that the server refused."""
-        self._handles, self._heard_at = dict(enumerate(nodes, 1)), time.monotonic()
+        self._handles, self._unpublished = dict(enumerate(nodes, 1)), 0
         with self._lock:
             self._unheard, self._missed = set(nodes), True
         parameters = ua.CreateSubscriptionParameters(
@@ -167,7 +168,7 @@ class OpcUa(Source):
         return refused
 
     def _on_publish(self, result: ua.PublishResult) -> None:
-        self._heard_at = time.monotonic()
+        self._unpublished = 0
         with self._lock:
             for notification in result.NotificationMessage.NotificationData or ():
                 for item in getattr(notification, "MonitoredItems", ()):

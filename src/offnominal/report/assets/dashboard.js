@@ -115,6 +115,7 @@ function showAlarm(alarm) {
   const unseen = alarm.state === "returned" && !alarm.acknowledged;
   const remarks = [alarm.when, alarm.kind, alarm.standing && "standing", unseen && "not acknowledged", alarm.mark && `marked ${alarm.mark}`];
   const changed = card.alarm && card.alarm.state !== alarm.state;
+  if (changed && alarm.returned && !card.matches(":hover, :focus-within")) card.open = false; // unless it is in use
   card.alarm = alarm;
   card.className = TONES[alarm.state] ?? "plain";
   find(".state", card).textContent = alarm.state;
