@@ -165,8 +165,8 @@ def load(work, form="rows", rate=20_000, seconds=30):
     model = offnominal.fit(wide[:5000])
     model.save(saved := work / "wide.model")
     data = wide[5000:]
-    for turn in range(25):
-        data = faulty(data, f"level{turn}", *((at, at + 3) for at in range(1000 + 50 * turn, rows - 50, 1250)), by=3)
+    for turn, first in enumerate(range(600, rows - 50, 70)):  # far enough apart to be events of their own
+        data = faulty(data, f"level{turn % 25}", (first, first + 3), by=3)
     numbers = cycle(range(1, 65_536))
     messages = [
         b"".join(packet(*message, next(numbers)) for message in (json_rows if form == "rows" else topic_per_tag)(row))
@@ -211,7 +211,7 @@ def load(work, form="rows", rate=20_000, seconds=30):
         f"{form}: {100 * (rows - 500) / span:,.0f} readings a second for {span:.0f} s, "
         f"on {busy / (span + behind):.0%} of a core; {behind:.2f} s behind at the end; "
         f"{len(delays)} alarms, stored after {median:.0f} ms (median) and "
-        f"{high:.0f} ms (99th percentile) beyond the wait; {counts(state)}"
+        f"{high:.0f} ms (99th percentile) beyond the wait; {counts(state)['received']:,} of {100 * rows:,} received"
     )
 
 

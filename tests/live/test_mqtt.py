@@ -52,6 +52,7 @@ def test_restarts_of_the_broker_and_of_the_monitor_lose_nothing(plan, once, data
     assert gist(document["events"]) == expected
 
 
+@pytest.mark.filterwarnings("ignore:unclosed <ssl")  # paho leaves the socket of a failed handshake to the collector
 def test_tls_with_a_password_from_a_file_that_reaches_no_log(plan, data, tmp_path, monkeypatch, caplog):
     (public, private), (stranger, _) = certificate(tmp_path, "broker"), certificate(tmp_path, "stranger")
     broker = Broker(tmp_path, f"certfile {public}", f"keyfile {private}", f"password_file {tmp_path}/users")
@@ -100,3 +101,17 @@ def test_payload_forms(model, topic, payload, reading):
     Payloads(setting).read(topic, json.dumps(payload).encode(), into)
     ((time, tag, value, text),) = into.frame().rows()
     assert (time, tag, str(text or value)) == (1709251201_000_000, "level", str(reading))
+
+
+def test_a_session_that_the_broker_lost_is_a_gap(plan, data, tmp_path):
+    broker = Broker(tmp_path)
+    with watching(plan(broker.url)) as service:
+        for rows in (data[:50], data[80:100]):
+            with broker:
+                until(lambda: service.source.connected)
+                broker.publish(json_rows(rows))
+                until(lambda: service.store.fact("progress")["frontier"] == rows["time"].to_physical()[-1])  # noqa: B023
+            until(lambda: not service.source.connected)
+            (tmp_path / "mosquitto.db").unlink()
+        (gap,) = (alarm for alarm in service.watcher.alarms.select() if "were missed" in alarm["summary"])
+    assert [gap["start"], gap["end"]] == [data["time"][row].isoformat() for row in (50, 79)]

@@ -16,6 +16,7 @@ from offnominal.live.store import Store, pack, unpack
 
 _MOST_ENTRIES = 200  # in the journal, which bounds the time that a restart takes
 _MOST_JOURNAL_BYTES = 1 << 20
+_MOST_UNMERGED = 16
 
 
 class Retention(NamedTuple):
@@ -26,7 +27,9 @@ class Retention(NamedTuple):
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unpacked: dict[bytes, pl.DataFrame] = {}  # of the journal, so that closing a segment delays no alarm
+        # The journal's rows, merged a few at a time, so that closing a segment delays no alarm.
+        self._blobs: list[bytes] = []
+        self._unpacked: list[pl.DataFrame] = []
 
     def start(self) -> tuple[str, bytes] | None:
         """The digest of the model that the open segment is scored with, and the monitor's state at its start."""
@@ -44,7 +47,10 @@ class History:
             self._store.run("INSERT INTO journal (until) VALUES (?)", entry)
         else:
             self._store.run("INSERT INTO journal (rows) VALUES (?)", blob := pack(entry))
-            self._unpacked[blob] = entry
+            self._blobs.append(blob)
+            self._unpacked.append(entry)
+            if len(self._unpacked) > _MOST_UNMERGED:
+                self._unpacked = [merged(self._unpacked)]
         ((entries, size),) = self._store.run("SELECT count(*), total(length(rows)) FROM journal")
         return entries >= _MOST_ENTRIES or size >= _MOST_JOURNAL_BYTES
 
@@ -52,8 +58,8 @@ class History:
         """`scores` are the latest, so that a restarted monitor has some to show."""
         blobs = self._open_rows()
         if blobs:
-            rows = merged([self._unpacked[blob] if blob in self._unpacked else unpack(blob) for blob in blobs])
-            self._unpacked.clear()
+            rows = merged(self._unpacked if blobs == self._blobs else [unpack(blob) for blob in blobs])
+            self._blobs, self._unpacked = [], []
             self._store.run(
                 "UPDATE segments SET first = ?, last = ?, stored = ?, rows = ?, scores = NULL WHERE stored IS NULL",
                 *(rows["time"].min(), rows["time"].max(), time.time(), blobs[0] if len(blobs) == 1 else pack(rows)),

@@ -4,8 +4,7 @@ import hashlib
 import socket
 import ssl
 import time
-from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from paho.mqtt import client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
@@ -13,12 +12,14 @@ from paho.mqtt.enums import CallbackAPIVersion
 from offnominal.errors import InputError
 from offnominal.live.credentials import secret
 from offnominal.live.readings import Collector
+from offnominal.live.sources.packets import KEEPALIVE_SECONDS, Line, Message
 from offnominal.live.sources.payloads import Payloads
 from offnominal.live.sources.protocol import RETRY_SECONDS, Address, Batch, Security, Setting, Source
 
 _GATHER_SECONDS = 0.02  # messages that come this close together share one write to disk
+_LULL_SECONDS = 0.005  # a broker that sends nothing for this long may be waiting for acknowledgements
+_MOST_MESSAGES = 10_000
 _QUIET_SECONDS = 1.0  # after this long without a message, the broker's backlog is taken to be through
-_PUBACK = b"\x40\x02"
 
 
 class Mqtt(Source):
@@ -36,27 +37,28 @@ class Mqtt(Source):
 
         # The broker keeps a session, and what it has queued for it, under this id.
         identity = "offnominal" + hashlib.sha256((setting.monitor_id + self._topic).encode()).hexdigest()[:13]
-        # Every broker speaks MQTT 3.1.1, and paho reads it four times as fast as version 5.
-        self._client = mqtt.Client(CallbackAPIVersion.VERSION2, identity, clean_session=False, manual_ack=True)
-        self._client.on_connect, self._client.on_subscribe = self._on_connect, self._on_subscribe
-        self._client.on_message = self._on_message
+        self._client = mqtt.Client(
+            CallbackAPIVersion.VERSION2, identity, clean_session=False, reconnect_on_failure=False
+        )
+        self._client.on_connect = self._on_connect
         if address.user:
             self._client.username_pw_set(address.user, address.password)
         if encrypted:
             self._client.tls_set_context(_tls(setting.security))
-        self._client.connect_async(address.host, address.port, keepalive=30)
+        self._client.connect_async(address.host, address.port, KEEPALIVE_SECONDS)
 
         self._payloads = Payloads(setting)
-        self._messages: list[tuple[str, bytes | bytearray, bool, int]] = []  # polled, and not yet stored
+        self._messages: list[Message] = []  # polled, and not yet stored
+        self._line: Line | None = None
         self._expects_session = setting.frontier is not None
-        self._missed = False
+        self._missed = self._awaits_answer = False
         self._tried_at = self._heard_at = -RETRY_SECONDS
 
     def poll(self, timeout: float) -> Batch:
-        if self._client.socket() is None:
-            self._connect(timeout)
+        if self._line:
+            self._receive(self._line, timeout)
         else:
-            self._receive(timeout)
+            self._connect(timeout)
         if self._messages or not self.connected:
             self._heard_at = time.monotonic()
         self.drained = time.monotonic() - self._heard_at > _QUIET_SECONDS
@@ -74,64 +76,60 @@ class Mqtt(Source):
         return Batch(fresh.frame(), retained.frame(), unreadable=unreadable, missed=missed)
 
     def stored(self) -> None:
-        # Client.ack makes two system calls for each message, which limits the rate at one topic for each tag.
-        acknowledgements = b"".join(_PUBACK + number.to_bytes(2) for _, _, _, number in self._messages if number)
-        line = self._client.socket()
-        if acknowledgements and isinstance(line, socket.socket):
+        if self._line:
             try:
-                line.settimeout(10)
-                line.sendall(acknowledgements)
-                line.setblocking(False)
+                self._line.acknowledge(self._messages)
             except OSError:  # the broker sends those messages again
-                with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
+                self._hang_up("the connection was lost")
         self._messages.clear()
 
     def close(self) -> None:
         self._client.disconnect()
 
     def _connect(self, timeout: float) -> None:
-        self.connected = False
-        if time.monotonic() - self._tried_at < RETRY_SECONDS:
+        if self._awaits_answer:
+            if self._client.loop(timeout):
+                self._awaits_answer = False
+                self._complain(self.problem or "the connection was lost")
+            elif self._client.is_connected() and not self._client.subscribe(self._topic, qos=1)[0]:
+                self._awaits_answer, self._line = False, Line(cast(socket.socket, self._client.socket()))
+        elif time.monotonic() - self._tried_at < RETRY_SECONDS:
             time.sleep(timeout)
-            return
+        else:
+            try:
+                self._client.reconnect()
+                self._awaits_answer = True
+            except OSError as error:
+                self._complain(f"cannot connect ({error.strerror or error})")
+            self._tried_at = time.monotonic()
+
+    def _receive(self, line: Line, timeout: float) -> None:
+        due = time.monotonic() + max(timeout, _LULL_SECONDS)  # readings that have waited must not wait for these
         try:
-            self._client.reconnect()
-        except OSError as error:
-            self._complain(f"cannot connect ({error.strerror or error})")
-        self._tried_at = time.monotonic()
+            coming = line.receive(timeout, self._messages)
+            deadline = min(time.monotonic() + _GATHER_SECONDS, due)
+            while coming and len(self._messages) < _MOST_MESSAGES and (left := deadline - time.monotonic()) > 0:
+                coming = line.receive(min(left, _LULL_SECONDS), self._messages)
+        except OSError:
+            self._hang_up("the connection was lost")
+        else:
+            if line.subscribed is False:
+                self._hang_up("the broker refused the subscription")
+            elif (line.subscribed or self._messages) and not self.connected:  # a session's backlog may come first
+                self._now_connected()
 
-    def _receive(self, timeout: float) -> None:
-        status = self._client.loop(timeout)
-        deadline = time.monotonic() + _GATHER_SECONDS
-        while self._messages and not status and (left := deadline - time.monotonic()) > 0:
-            had = len(self._messages)
-            status = self._client.loop_read()
-            if had == len(self._messages) and not status:
-                status = self._client.loop(min(left, _GATHER_SECONDS / 4))
-                if had == len(self._messages):
-                    break
-        if status and (self.connected or not self.problem):
-            self.connected = False
-            self._complain("the connection was lost")
+    def _hang_up(self, problem: str) -> None:
+        if self._line:
+            self._line.close()
+        self._line, self.connected = None, False
+        self._complain(problem)
 
-    def _on_message(self, _client: mqtt.Client, _data: Any, message: mqtt.MQTTMessage) -> None:
-        self._messages.append((message.topic, message.payload, message.retain, message.mid if message.qos else 0))
-
-    def _on_connect(self, client: mqtt.Client, _data: Any, flags: Any, reason: Any, _properties: Any) -> None:
+    def _on_connect(self, _client: mqtt.Client, _data: Any, flags: Any, reason: Any, _properties: Any) -> None:
         if reason.is_failure:
             self._complain(f"the broker refused the connection ({reason})")
-            return
-        self._missed |= self._expects_session and not flags.session_present
-        self._expects_session = True
-        client.subscribe(self._topic, qos=1)
-
-    def _on_subscribe(self, client: mqtt.Client, _data: Any, _id: int, reasons: list[Any], _properties: Any) -> None:
-        if reasons[0].is_failure:
-            self._complain(f"the broker refused the subscription ({reasons[0]})")
-            client.disconnect()
         else:
-            self._now_connected()
+            self._missed |= self._expects_session and not flags.session_present
+            self._expects_session = True
 
 
 def _tls(security: Security) -> ssl.SSLContext:
