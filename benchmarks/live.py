@@ -11,6 +11,7 @@ It needs the `live` extra, the test group and mosquitto.
 import json
 import random
 import select
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -179,6 +180,7 @@ def load(work, form="rows", rate=20_000, seconds=30):
         client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
         client.connect("127.0.0.1", broker.port, keepalive=3600)
         (line := client.socket()).setblocking(True)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         database, watcher = sqlite3.connect(state / "monitor.sqlite"), psutil.Process(process.pid)
 
         def look(until_time):
@@ -189,7 +191,7 @@ def load(work, form="rows", rate=20_000, seconds=30):
                     line.recv(1 << 20)  # the broker's acknowledgements
                 if time.perf_counter() >= until_time:
                     return
-                time.sleep(0.001)
+                time.sleep(0.003)
 
         for row, batch in enumerate(messages):
             if row in (0, 500):  # the first rows load the compiled code

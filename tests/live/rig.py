@@ -92,6 +92,7 @@ class Broker(Program):
             "persistence true",
             f"persistence_location {folder}/",
             "max_queued_messages 1000000",
+            "set_tcp_nodelay true",
         ]
         lines += ["max_inflight_messages 0", f"listener {self.port} 127.0.0.1", *(settings or ["allow_anonymous true"])]
         (folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")

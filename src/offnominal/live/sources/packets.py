@@ -1,6 +1,6 @@
 """What a subscriber reads and sends on an MQTT 3.1.1 connection that paho has opened.
 
-paho makes several system calls for each message and each acknowledgement, which takes most of a core at 20,000 a second.
+paho makes several system calls for each message and each acknowledgement: half a core at 20,000 a second.
 """
 
 import select
