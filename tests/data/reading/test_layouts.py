@@ -233,3 +233,13 @@ def test_a_new_header_at_the_start_of_a_block(table, tags, little_memory):
 
 def test_spellings_that_look_alike_are_told(table):
     assert '"RUN" and "run" look alike' in table(stamped("time,A¶@1,RUN¶@2,run¶")).notices[0]
+
+
+def test_names_and_units_above_a_header_that_names_only_the_time(table, tags):
+    read = table(stamped("Ch,0001,0002¶Tag,A,B¶Unit,°C,bar¶Time,,¶@1,1.5,3.5¶@2,2.5,4.5¶"))
+    assert (tags(read), read.units) == ({"A": [1.5, 2.5], "B": [3.5, 4.5]}, {"A": "°C", "B": "bar"})
+
+
+def test_a_dotted_time_of_day_beside_its_date(table, times):
+    read = table("Pvm;Aika;A¶14.03.24;08.05.10;1,5¶14.03.24;08.06.10;2,5¶")
+    assert times(read) == ["2024-03-14 08:05:10", "2024-03-14 08:06:10"]

@@ -44,7 +44,7 @@ def assemble(name: str, survey: Survey, notices: list[str], may_be_empty: bool =
             tag = names[sheet.name][key]
             tallies[tag].add(tally)
             unit = stretch.piece.units.get(key) or (tag not in units and unit_in(tag))
-            if unit and unit != "-" and units.setdefault(tag, unit) != unit:
+            if unit and units.setdefault(tag, unit) != unit:
                 notices.append(
                     f'"{tag}" is in {units[tag]} in one file and in {unit} in another. Nothing was converted.'
                 )

@@ -14,6 +14,7 @@ from offnominal.errors import InputError, nearest
 from offnominal.words import DAY
 
 Holds = Literal["stamps", "dates", "clocks", "numbers", "words", "nothing"]
+_DOTTED_CLOCK = r"^([01]?[0-9]|2[0-3])\.[0-5][0-9]\.[0-5][0-9]$"  # 08.05.10, which would be a date on its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,13 @@ class TimeSource:
 
 
 def describe(header: Header, cells: pl.DataFrame) -> list[Column]:
-    return [Column(at, name, vocabulary.key(name), _holds(cells.to_series(at))) for at, name in enumerate(header.names)]
+    columns = [
+        Column(at, name, vocabulary.key(name), _holds(cells.to_series(at))) for at, name in enumerate(header.names)
+    ]
+    for before, column in zip(columns, columns[1:]):
+        if before.holds == column.holds == "dates" and as_text(column.of(cells)).str.contains(_DOTTED_CLOCK).all():
+            columns[column.at] = replace(column, holds="clocks")
+    return columns
 
 
 def _holds(column: pl.Series) -> Holds:

@@ -57,7 +57,8 @@ def find_head(rows: list[Row]) -> Head:
         remark = cells[0].endswith(":") or any(map(is_stamp, cells[:20]))
         below = next(below for below in data if below > row)
         adjoins = all(any(between) for between in rows[row:below])
-        return covered >= 0.5, not remark, row in timed, covered, adjoins, bool(label), len(set(cells))
+        worded = not all(map(str.isdigit, filter(None, cells[anchor + 1 :])))  # else they number the channels
+        return covered >= 0.5, not remark, row in timed, covered, adjoins, bool(label), worded, len(set(cells))
 
     above = [row for row in range(sure) if row not in data and any(rows[row])]
     row = max(above, key=merit, default=-1)
@@ -71,15 +72,18 @@ def find_head(rows: list[Row]) -> Head:
         row += 1
     names = rows[row]
     named = [name for column, name in enumerate(names) if name and column in used and not _is_role(name)]
-    if row > 0 and any(rows[row - 1]) and not any(rows[row - 1][len(names) :]):
-        grouped = sum(map(bool, rows[row - 1])) > 1  # a lone cell is a title
-        names = _under(rows[row - 1], names, len(set(named)) < len(named)) if grouped else names
+    # A recorder lists its channels' names and units above a header that names only the time.
+    unnamed = [cell for name, cell in zip(names, rows[row - 1]) if not name]
+    top = row - 2 if row > 1 and _unit_share(unnamed) > 0.5 else row - 1
+    if top >= 0 and any(rows[top]) and not any(rows[top][len(names) :]):
+        grouped = sum(map(bool, rows[top])) > 1  # a lone cell is a title
+        names = _under(rows[top], names, len(set(named)) < len(named)) if grouped else names
     # Rows just above the first readings that hold numbers are readings with a broken time.
     while body - 1 > row and _holds_numbers(rows[body - 1], anchor):
         body -= 1
-    units = max(rows[row + 1 : body], key=_unit_share, default=[])
+    units = max(rows[top + 1 : row] + rows[row + 1 : body], key=_unit_share, default=[])
     units = units if _unit_share(units) or body == row + 2 else []
-    return Head([tidy(name) for name in names], [tidy(unit).strip("[]()") for unit in units], row, body, anchor)
+    return Head([tidy(name) for name in names], [tidy(unit).strip("[]()-") for unit in units], row, body, anchor)
 
 
 def _anchor(rows: list[Row]) -> tuple[int, list[int]]:
