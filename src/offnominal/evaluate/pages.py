@@ -73,7 +73,7 @@ def _histograms(histograms: dict[str, Histogram]) -> Figure:
             "range": [-1.03, 1.03],
             "tickvals": [-1, -0.5, 0, 0.5, 1],
             "ticktext": ["−1", "−0.5", "threshold", "0.5", "1"],
-            "title": {"text": f"{name}\n−1 is {low} short of the threshold, and 1 is {high} past it"},
+            "title": {"text": f"{name}\nfrom {low} short of the threshold to {high} past it"},
         }
         line = {"color": style.INK, "width": 1, "dash": "dash"}
         layout["shapes"].append(
@@ -92,7 +92,7 @@ def _histograms(histograms: dict[str, Histogram]) -> Figure:
     share = {"tickformat": ".0%", "rangemode": "tozero"}
     layout["yaxis"] = share | {"domain": [0.54, 1], "title": {"text": "share of abnormal"}}
     layout["yaxis2"] = share | {"domain": [0, 0.46], "title": {"text": "share of normal"}}
-    caption = "Bars near the threshold were close calls. Outliers are in the outermost bars."
+    caption = "Each side has its own scale. Outliers are in the outermost bars."
     return Figure({"data": data, "layout": layout}, caption, 460, "confidence")
 
 

@@ -43,14 +43,19 @@ def threshold_table(
 def score_limits(truth: Array, score: Array, threshold: float) -> list[float]:
     """The limit in use, among some that span the highest normal scores and the events' peaks."""
     peaks = np.maximum.reduceat(np.where(truth, ranked(score), -np.inf), edges(truth)[0]) if truth.any() else score[:0]
+    peaks, normal = peaks[np.isfinite(peaks)], score[~truth & np.isfinite(score)]
     found = [
         limit
-        for values, shares in [(score[~truth], [0.9, 0.99, 0.999]), (peaks, [0.1, 0.4, 0.7])]
-        if np.isfinite(values).any()
-        for limit in np.quantile(values[np.isfinite(values)], shares).tolist()
+        for values, shares in [(normal, [0.5, 0.9, 0.99, 0.999]), (peaks, [0.1, 0.4, 0.7])]
+        if len(values)
+        for limit in np.quantile(values, shares).tolist()
+        if limit <= max(threshold, peaks.max(initial=-np.inf))
     ]
-    reach = float(np.median(np.abs(np.array(found or [0.0]) - threshold)))
-    return sorted({threshold, *(float(number(limit, reach)) for limit in found if abs(limit - threshold) > reach / 10)})
+    past = [0.0]
+    for each in sorted((limit - threshold for limit in found), key=abs):
+        if all(abs(each - other) > abs(each) / 4 for other in past):
+            past.append(each)
+    return sorted({threshold, *(float(number(threshold + each, abs(each))) for each in past[1:])})
 
 
 def round_limits(truth: Array, residual: Array) -> list[float]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from offnominal.explain.anchors import PRECISION
+from offnominal.explain.function import Feature
 from offnominal.report import style
 from offnominal.report.page import Cell, Figure, Quote, Section, Table, Tone, page
 from offnominal.words import count, number
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _ACROSS = 4  # small plots in a row
 _POOR_FIDELITY = 0.7
+_Panel = tuple[Feature, list[dict[str, Any]]]  # and its traces
 
 
 def explanation_page(explanation: "Explanation") -> str:
@@ -65,15 +67,20 @@ def _telling(found: dict[str, Any]) -> dict[str, float]:
     return {tag: weight for tag, weight in found["weights"].items() if abs(weight) > 1e-12} or found["weights"]
 
 
-def _panels(panels: list[tuple[str, list[dict[str, Any]]]], across: int, caption: str, name: str) -> Figure:
-    """Small plots, each with its title and traces. A trace's name is in the legend once."""
+def _panels(panels: list[_Panel], readings_on: str, across: int, caption: str, name: str) -> Figure:
+    """Small plots, each with one suspect's readings on its "x" or "y" axis. A trace's name is in the legend once."""
     across = min(across, len(panels))
     down = -(-len(panels) // across)
     layout: dict[str, Any] = {"annotations": [], "margin": {"t": 56}, "legend": {"y": 1 + 0.16 / down}}
     layout["grid"] = {"rows": down, "columns": across, "pattern": "independent", "xgap": 0.18, "ygap": 0.36}
     data, named = [], set()
-    for index, (title, traces) in enumerate(panels):
+    for index, (feature, traces) in enumerate(panels):
         axis = str(index + 1) if index else ""
+        title = f"{feature.name} ({feature.unit})" if feature.unit else feature.name
+        if feature.states:
+            codes = np.unique(np.concatenate([trace[readings_on] for trace in traces]))
+            codes = codes[~np.isnan(codes)].tolist()
+            layout[f"{readings_on}axis{axis}"] = {"tickvals": codes, "ticktext": list(map(feature.text, codes))}
         place = {"xref": f"x{axis} domain", "yref": f"y{axis} domain", "x": 0, "y": 1, "yanchor": "bottom"}
         layout["annotations"].append(place | {"text": title, "showarrow": False, "font": {"color": style.INK}})
         for trace in traces:
@@ -81,11 +88,6 @@ def _panels(panels: list[tuple[str, list[dict[str, Any]]]], across: int, caption
             data.append({"mode": "lines", "xaxis": f"x{axis}", "yaxis": f"y{axis}"} | legend | trace)
             named.add(trace["name"])
     return Figure({"data": data, "layout": layout}, caption, 90 + 180 * down, name)
-
-
-def _titled(feature: Any) -> str:
-    states = ", ".join(f"{code} is {state}" for code, state in enumerate(feature.states[:4]))
-    return f"{feature.name} ({feature.unit or states})" if feature.unit or states else feature.name
 
 
 def _courses(explanation: "Explanation") -> Figure:
@@ -96,11 +98,11 @@ def _courses(explanation: "Explanation") -> Figure:
     for dial in (scene.dials[explanation.names.index(name)] for name in explanation.leaders[:4]):
         lines = zip(dial.courses, ["healthy", "read"], [style.GREY, style.BLUE])
         traces = [{"x": times, "y": course, "name": name, "line": {"color": colour}} for course, name, colour in lines]
-        panels.append((_titled(dial.feature), traces))
+        panels.append((dial.feature, traces))
     caption = (
         "The healthy course is an estimate: of several made from training, the one that the model finds most normal."
     )
-    return _panels(panels, 1, caption, "suspects")
+    return _panels(panels, "y", 1, caption, "suspects")
 
 
 def _bars(explanation: "Explanation", weights: dict[str, float], labels: list[str], caption: str, name: str) -> Figure:
@@ -143,8 +145,7 @@ def _shap(explanation: "Explanation", found: dict[str, Any]) -> Section:
         height = (readings - readings.min(axis=1)[:, None]) / np.maximum(np.ptp(readings, axis=1), 1e-300)[:, None]
         scale = {
             "tickvals": [0, 1],
-            "ticktext": ["low", "high"],
-            "title": {"text": "reading"},
+            "ticktext": ["read low", "read high"],
             "thickness": 10,
             "outlinewidth": 0,
         }
@@ -203,7 +204,7 @@ def _anchor_sentence(explanation: "Explanation") -> str:
 def _curves(explanation: "Explanation") -> Figure:
     pdp, ice = (explanation.methods.get(method) for method in ("pdp", "ice"))
     panels = []
-    for dial in explanation.scene.dials:
+    for dial in sorted(explanation.scene.dials, key=lambda dial: dial.feature.name not in explanation.leaders):
         tag = dial.feature.name
         grid = (pdp or ice or {})[tag]["grid"]
         thin = {"x": grid, "name": "ICE", "line": {"color": style.GREY, "width": 1}}
@@ -215,12 +216,12 @@ def _curves(explanation: "Explanation") -> Figure:
         dashed = {"x": [grid[0], grid[-1]], "name": "limit", "line": {"color": style.ALARM, "width": 1, "dash": "dash"}}
         traces += [dashed | {"y": [limit, limit]} for limit in explanation.limits if np.isfinite(limit)]
         dot = {"x": [dial.observed], "y": [explanation.value], "mode": "markers", "marker": {"color": style.INK}}
-        panels.append((_titled(dial.feature), [*traces, dot | {"name": "as read"}]))
+        panels.append((dial.feature, [*traces, dot | {"name": "as read"}]))
     caption = (
         f"Each plot is {explanation.target.name} against one tag's reading. An ICE curve holds the other suspects as "
-        "read, healthy or in between, and PDP is the mean of those curves."
+        "read, healthy or in between, and PDP is the mean of those curves. A reading that cannot be judged gives 0."
     )
-    return _panels(panels, _ACROSS, caption, "curves")
+    return _panels(panels, "x", _ACROSS, caption, "curves")
 
 
 def _case(rule: dict[str, Any]) -> str:
