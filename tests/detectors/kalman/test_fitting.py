@@ -52,6 +52,25 @@ def test_a_nonlinear_model_with_a_hidden_state(kind):
     assert_found(fit(settings, {"u": feed, "y": np.array(readings)}), [0.08, 0.05])
 
 
+def test_hidden_tanks_that_the_starting_values_would_drain():
+    random, levels, readings = np.random.default_rng(0), np.array([12.0, 1.6]), []
+    first, second = (np.repeat(random.uniform(2.5, 3.5, 1200 // rows), rows) for rows in (100, 150))
+    for u, v in zip(first, second):
+        readings.append(levels[0] + random.normal(0, 0.05))
+        lower, upper = 0.2 * np.sqrt(levels)
+        levels = levels + np.array([0.15 * u + upper - lower, 0.09 * v - upper]) + random.normal(0, 0.003, 2)
+    settings = {
+        "parameters": {"a": 0.4, "p": 1.5, "r": 0.2},
+        "updates": {"x": "x + p*u + a*(sqrt(z) - sqrt(x))", "z": "z + r*v - a*sqrt(z)"},
+        "measurements": {"y": "x"},
+    }
+    assert_found(fit(settings, {"u": first, "v": second, "y": np.array(readings)}), [0.2, 0.15, 0.09])
+
+
+def test_a_starting_value_of_the_wrong_sign():
+    assert_found(fit(LAG | {"parameters": {"k": -1, "tau": 50}}, lag()), [3, 20])
+
+
 def test_a_delay_is_fitted_within_bounds():
     parameters = LAG["parameters"] | {"d": {"start": 1, "min": 0, "max": 60}}
     fitted = fit(LAG | {"parameters": parameters, "derivatives": {"x": "(k*delay(u, d) - x)/tau"}}, lag(17))

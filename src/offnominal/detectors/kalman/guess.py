@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 from offnominal.arrays import Array
 from offnominal.data.block import Block
 from offnominal.detectors.kalman.filter import Filter
-from offnominal.detectors.kalman.kernels.layout import SENSOR_FIT, STATE_FIT, plain
+from offnominal.detectors.kalman.kernels.layout import SENSOR_FIT, STATE_FIT, Trace, plain
 from offnominal.detectors.kalman.settings import KalmanSettings
 from offnominal.detectors.kalman.system import System
 from offnominal.equations import Calculation, derivative, names
@@ -92,7 +92,9 @@ def _operating_point(system: System, settings: KalmanSettings, known: dict, typi
     def misfit(values: Array, chosen: Array, resting: bool) -> Array:
         point[chosen] = values
         results = np.array(equations(known | dict(zip(system.states, point))))
-        errors = results[:n] - (0 if system.continuous else point) if resting else (results[n:] - typical) / spread
+        # With wrong parameters the states that are read cannot rest, so their equations only break ties.
+        drifts = (results[:n] - (0 if system.continuous else point)) * np.where(chosen, 1, 1e-4)
+        errors = drifts if resting else (results[n:] - typical) / spread
         return np.clip(np.nan_to_num(errors, nan=1e12), -1e12, 1e12)
 
     for chosen, resting in ((read & free, False), (~read & free, True)):
@@ -106,3 +108,18 @@ def _operating_point(system: System, settings: KalmanSettings, known: dict, typi
                 f"or give typical states, as in initial = {{ {system.states[0]} = 300 }}."
             )
     return point
+
+
+def with_experience(filter: Filter, trace: Trace) -> Filter:
+    """With the states' range as the prior, and with how rough their increments and how large the innovations are."""
+    states, sensors = filter.records()
+    judged = np.isfinite(trace.innovations)
+    settled = judged.any(axis=1)
+    if judged.any(axis=0).all():
+        means = trace.means[settled]
+        states["mean"] = means.mean(axis=0)
+        states["variance"] = 4 * means.var(axis=0) + 100 * states["noise"] + 1e-6 * states["variance"]
+        jolts = np.nan_to_num(np.diff(trace.increments, axis=0)[settled[:-1] & settled[1:]] ** 2)
+        states["blind"] = (np.quantile(jolts, 0.9999, axis=0) if len(jolts) else states["blind"]) + states["noise"]
+        sensors["usual"] = [np.median(column[used]) for column, used in zip(trace.variances.T, judged.T)]
+    return filter.but(states=plain(states), sensors=plain(sensors))

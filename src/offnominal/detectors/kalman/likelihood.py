@@ -40,6 +40,11 @@ class Likelihood:
     forfeit: Array  # (sensors,) the cost of a reading that is not predicted, so that diverging never pays
     skip: int  # rows left out at each start, while the longest delay fills
 
+    def freshness(self, filter: Filter) -> Array:
+        """For each sensor, the share of rows that have a new reading."""
+        columns = [filter.system.columns[tag] for tag in filter.system.sensors]
+        return (self.training.rows.quality[:, columns] == 0).mean(axis=0)
+
     def traces(self, filter: Filter) -> Iterator[tuple[int, Trace]]:
         """The filter's trace in chunks, each with its fold."""
         starts = [first for first, _ in self.training.folds]
@@ -90,6 +95,7 @@ class Search:
     low: Array
     high: Array
     sizes: Array  # of each parameter, roughly; 0 for a variance, whose own value is its size
+    inertia: float = 0.0  # holds back the parameters that the data says little about, so that the others can move
 
     def climb(self, likelihood: Likelihood, filter: Filter, tolerance: float) -> tuple[Filter, Slope, bool]:
         """The best filter, the slope there, and whether the search came to rest."""
@@ -128,6 +134,8 @@ class Search:
         room = np.where(self.sizes > 0, np.inf, values * np.where(gradient > 0, 1, 100))
         diagonal = np.diag(information)
         extra = damping * diagonal + (1 + damping) * np.maximum(abs(gradient) / room - diagonal, 0)
+        strides = np.where(self.sizes > 0, np.maximum(abs(values), self.sizes / 30), np.inf)
+        extra += self.inertia * (1 + 1e4 * damping) / strides**2
         matrix = (information + np.diag(extra))[np.ix_(free, free)]
         scale = np.sqrt(np.diag(matrix))
         step = np.zeros(len(values))
