@@ -52,10 +52,18 @@ def test_the_estimate_stays_with_the_plant_and_not_the_faked_reading(detector):
 
 def test_what_a_leak_leaves_behind_is_accepted_after_the_hold_with_a_notice(detector):
     evidence = judge(detector, block(tank(9000, 1, [Fault("", 1000, 900, "leak", 60, ())])))
-    (note,) = evidence.notes
+    drift, note = evidence.notes
+    assert "an input (FT01 and FT03)" in drift.text
     assert note.notice and 5300 < note.row < 5600
     assert (evidence.raw[1050 : note.row] > LIMIT).all()
     assert not (evidence.raw[note.row + 1 :] > LIMIT).any()
+
+
+def test_an_offset_that_keeps_growing_is_tested_afresh_and_caught_again(detector):
+    brief = detector.but(filter=detector.filter.but(hold=100.0))
+    evidence = judge(brief, with_offset(np.expm1(np.arange(3000) / 300)))
+    (note,) = (note for note in evidence.notes if note.notice and note.row > 2000)
+    assert (evidence.raw[note.row + 20 : 4000] > LIMIT).all()
 
 
 def test_repairing_an_accepted_offset_starts_no_lasting_alarm(detector):

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from offnominal.arrays import Array
 from offnominal.data.block import Block
 from offnominal.detectors.kalman.filter import Filter
-from offnominal.detectors.kalman.kernels.layout import MEMORY, RESTARTED, SCALES, plain, viewed
+from offnominal.detectors.kalman.kernels.layout import DRIFTING, MEMORY, RESTARTED, SCALES, plain, viewed
 from offnominal.detectors.kalman.settings import KalmanSettings
 from offnominal.detectors.kalman.system import System
 from offnominal.detectors.protocol import Detector, Evidence, Fitted, Note, Settings, State, held_out, judge
@@ -68,14 +68,22 @@ class Kalman(Detector):
     def step(self, state: State, block: Block, evidence: Evidence) -> None:
         news = self.filter.judge(state, block, evidence)
         for row, sensor in zip(*news.nonzero()):
-            if news[row, sensor] == RESTARTED:
-                text = f"The filter for {listing(self.subjects)} diverged and was restarted."
-            else:
-                text = (
-                    f"{self.subjects[sensor]} has stayed a steady amount away from its estimate, so the filter now "
-                    "starts from the reading. Either the cause has ended, or the sensor is still off: check it."
-                )
-            evidence.notes.append(Note(int(row), text, notice=True))
+            kind = news[row, sensor]
+            evidence.notes.append(
+                Note(int(row), self._words(kind, self.subjects[sensor]), notice=bool(kind != DRIFTING))
+            )
+
+    def _words(self, news: int, tag: str) -> str:
+        if news == RESTARTED:
+            return f"The filter for {listing(self.subjects)} diverged and was restarted."
+        if news == DRIFTING:
+            inputs = [name for name in self.filter.system.columns if name not in self.subjects]
+            also = f" A wrong reading of an input ({listing(inputs)}) would look the same." if inputs else ""
+            return f"{tag} has drifted from its equations: the sensor is off, or the plant has changed.{also}"
+        return (
+            f"{tag} has stayed a steady amount away from its estimate, so the filter now starts from the reading. "
+            "Either the cause has ended, or the sensor is still off: check it."
+        )
 
 
 def _narrowed(system: System, training: Training) -> tuple[System, Training, list[str]]:

@@ -10,6 +10,7 @@ from offnominal.detectors.protocol import Settings
 from offnominal.records import Record
 
 Positive = Annotated[float, Field(gt=0, lt=1e100)]
+Deviation = Annotated[float, Field(ge=0, lt=1e100)]
 Equations = Annotated[dict[str, str], Field(max_length=MOST)]
 
 
@@ -38,16 +39,20 @@ class Parameter(Record):
 
 
 class KalmanSettings(Settings):
-    filter: Literal["kf", "ekf", "ukf"] = "ekf"
-    parameters: dict[str, Parameter] = Field({}, max_length=MOST)
-    definitions: dict[str, str] = {}
-    derivatives: Equations = {}  # of each state, per second
-    updates: Equations = {}  # each state's value on the next row
-    measurements: Equations = Field(min_length=1)
-    initial: dict[str, FiniteFloat] = {}  # a typical value of a state, where the readings do not settle it
-    noise: dict[str, Annotated[float, Field(ge=0, lt=1e100)]] = {}  # known deviations, of tags or of states per row
-    limit: Positive | dict[str, Positive] | None = None  # in the measured tags' units
-    hold: str = "1h"
+    filter: Literal["kf", "ekf", "ukf"] = Field("ekf", description="The linear, extended or unscented filter.")
+    parameters: dict[str, Parameter] = Field(
+        {}, max_length=MOST, description="What to estimate: a starting value, or a table of start, min, max and fixed."
+    )
+    definitions: dict[str, str] = Field({}, description="Named sub-expressions.")
+    derivatives: Equations = Field({}, description="Each state's rate of change, per second.")
+    updates: Equations = Field({}, description="Each state's value on the next row, in place of `derivatives`.")
+    measurements: Equations = Field(min_length=1, description="What each measured tag should read.")
+    initial: dict[str, FiniteFloat] = Field({}, description="A state's typical value, where readings leave it open.")
+    noise: dict[str, Deviation] = Field({}, description="Known standard deviations, of tags or of states per row.")
+    limit: Positive | dict[str, Positive] | None = Field(
+        None, description="The residual that alarms, in plant units: one number, or one for each measured tag."
+    )
+    hold: str = Field("1h", description="How long an offset that built up gradually stays in alarm once it is steady.")
 
     @model_validator(mode="after")
     def _has_one_kind_of_dynamics(self) -> Self:

@@ -1,6 +1,6 @@
 """Accumulating evidence against each sensor, and keeping one that is off from dragging the state along."""
 
-from math import isnan, sqrt
+from math import isnan, log1p, sqrt
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from offnominal.arrays import Array
 from offnominal.detectors.kalman.kernels.correction import leads, loosen
 from offnominal.detectors.kalman.kernels.layout import (
     ACCEPTED,
+    DRIFTING,
     GRADUAL,
     SCALES,
     SUDDEN,
@@ -22,8 +23,9 @@ from offnominal.detectors.kalman.kernels.layout import (
 )
 from offnominal.detectors.protocol import Symptom
 
-SUDDEN_HOLDS = 24  # a sudden offset is surely the sensor's, so it is held this many times longer than a gradual one
+LONGEST_HOLDS = 24  # a sudden offset, which is surely the sensor's, or a growing one stands for this many holds
 _SLOW = 3  # from this scale on, a departure is gradual
+_SURE = 30  # rows after which a gradual offset is called a drift
 _LYING = int(Symptom.LYING)
 
 
@@ -61,7 +63,7 @@ def weigh(plant: Plant, memory: Memory, work: Work) -> bool:
     return worst >= 0
 
 
-@helper
+@inlined
 def _distrust(plant: Plant, memory: Memory, work: Work, j: int, scale: int) -> None:
     """Undo what the sensor has lately done to the state, and start to measure its offset afresh."""
     watch = memory.watches[j]
@@ -73,7 +75,7 @@ def _distrust(plant: Plant, memory: Memory, work: Work, j: int, scale: int) -> N
             for other in range(len(SCALES)):
                 memory.pulls[other, i] = 0.0
     if watch.mode == TRUSTED:
-        watch.mode, watch.sign, watch.steady, watch.age = SUDDEN, np.sign(average), 0, 0
+        watch.mode, watch.sign, watch.steady, watch.age, watch.told = SUDDEN, np.sign(average), 0, 0, 0
         watch.peak = watch.mark = abs(average) * sqrt(plant.sensors[j].usual)
         for other in range(plant.m):  # their averages hold this sensor's error too
             forget(memory.watches[other])
@@ -92,6 +94,8 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
         if watch.mode == TRUSTED:
             continue
         watch.steady, watch.age = watch.steady + 1, watch.age + 1
+        if watch.mode == GRADUAL and watch.age >= _SURE and not watch.told:
+            news[row, j], watch.told = DRIFTING, 1
         if isnan(residual) or watch.seen <= plant.settle:
             continue
         gradual, deviation, filter_gain = watch.mode == GRADUAL, sqrt(sensor.usual), 1 - sensor.noise / sensor.usual
@@ -102,14 +106,15 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
         size, margin = watch.sign * watch.offset, 2 * deviation * sqrt(gain)
         watch.peak = max(watch.peak, size - margin)
         if size - margin > 1.1 * watch.mark + deviation:
-            watch.mark, watch.steady = size, 0
+            watch.mark, watch.steady = size - margin, 0
         undone = watch.sign * watch.former < 0 and abs(watch.offset + watch.former) + margin < (
             0.5 * size + gradual * deviation
         )
         # A gradual offset has gone once it has jumped most of the way back, or crept nearly all of it.
         home = max(0.4 * watch.before, 0.1 * watch.peak + deviation) if gradual else np.inf
         gone = size + margin < min(0.4 * watch.peak, home) and (watch.rows >= 16 or not gradual)
-        accepted = watch.steady > plant.hold * (1 if gradual else SUDDEN_HOLDS)
+        # A state that was thrown may coast away for ever. If the fault is still there, it will be caught again.
+        accepted = (gradual and watch.steady > plant.hold) or watch.age > LONGEST_HOLDS * plant.hold
         if gradual or watch.rows < min(16, 1 / filter_gain) or undone or gone or accepted:
             work.readings[j] = np.nan  # the state coasts; past this, a sudden offset is subtracted and the rest is used
         if undone or gone or accepted:
@@ -133,14 +138,18 @@ def report(plant: Plant, memory: Memory, work: Work, values: Array, row: int, ve
     for j in range(plant.m):
         watch, sensor, observed = memory.watches[j], plant.sensors[j], values[row, plant.columns[j]]
         expected = work.expected[j] if watch.seen > plant.settle else np.nan
-        width = sensor.limit or 3 * sqrt(max(work.among[j, j], 0.0) + sensor.noise)
+        variance = max(work.among[j, j], 0.0) + sensor.noise
+        width = sensor.limit or 3 * sqrt(variance)
         verdict.bands[row, j, 0], verdict.bands[row, j, 1] = observed, expected
         verdict.bands[row, j, 2], verdict.bands[row, j, 3] = expected - width, expected + width
         if sensor.limit and not isnan(work.readings[j]):
             watch.evidence = ((observed - expected) / sensor.limit) ** 2
         evidence = watch.evidence
         if watch.mode and not sensor.limit:
-            evidence = max(evidence, plant.gate * (2 + watch.offset**2 / sensor.usual / 4))
+            away = watch.offset if isnan(work.readings[j]) else observed - expected
+            size = away**2 / variance / plant.gate
+            # A drift's size tells its age more than its strength. A detector that sees the cause should outweigh it.
+            evidence = max(evidence, plant.gate * (2 + (log1p(size) if watch.mode == GRADUAL else size)))
         if limited and not sensor.limit:  # beside the user's own limits, which alarm at 1, the gate is this one's limit
             evidence /= plant.gate
         verdict.symptoms[row, j] = _LYING if watch.mode == SUDDEN and doubted == 1 else 0

@@ -9,6 +9,7 @@ from offnominal.detectors.kalman.kernels.layout import (
     Plant,
     Work,
     helper,
+    inlined,
 )
 from offnominal.detectors.kalman.kernels.machine import add_row, call
 
@@ -24,7 +25,7 @@ def _multiply(left: Array, right: Array, factor: float, out: Array, n: int) -> N
                 add_row(out, i, right, k, factor * left[i, k], n)
 
 
-@helper
+@inlined
 def _exponential(squares: Array, n: int, speed: float) -> None:
     """From A in squares[0], exp(A) in squares[1] and (exp(A) - I) / A in squares[2], by scaling and squaring."""
     matrix, whole, ratio, term, spare = squares[0], squares[1], squares[2], squares[3], squares[4]
@@ -54,7 +55,7 @@ def _exponential(squares: Array, n: int, speed: float) -> None:
                 ratio[i, j], whole[i, j] = (ratio[i, j] + term[i, j]) / 2, spare[i, j]
 
 
-@helper
+@inlined
 def integrate(plant: Plant, work: Work, n: int) -> None:
     """One row's time by exponential Euler steps, which are exact for linear dynamics and stable however stiff."""
     rates, squares, left = work.rates, work.squares, plant.seconds

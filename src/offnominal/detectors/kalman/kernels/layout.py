@@ -12,12 +12,14 @@ MOST_INPUTS = 128
 SCALES = np.array([1.0, 4.0, 16.0, 64.0, 256.0])  # rows over which innovations are averaged
 BRIDGE = 10  # rows without inputs over which a state's last increment is carried on
 TRUSTED, SUDDEN, GRADUAL = range(3)  # a sensor's mode: believed, or how its offset began
-RESTARTED, ACCEPTED = 1, 2  # news
+RESTARTED, ACCEPTED, DRIFTING = 1, 2, 3  # news
 
 # Helpers allocate nothing, so they can do without reference counts, which would cost more than their arithmetic.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 helper: Any = register_jitable(**_OPTIONS)
-inlined: Any = register_jitable(**_OPTIONS, forceinline=True)  # for those run on every row from one place
+inlined: Any = register_jitable(
+    **_OPTIONS, forceinline=True
+)  # with one caller, this saves compiling twice
 
 _TABLE = (MOST, MOST + 1)  # a row for each equation: its slopes, then its value
 
@@ -38,6 +40,7 @@ _WATCH = _floats(
     "mode offset sign age "  # how the sensor is held to be off, by how much, which way, and for how many rows
     "rows before "  # readings since the offset last changed, and its size until then
     "peak mark steady "  # its largest size; its size when it last grew clearly, and the rows since
+    "told "  # the user has heard that this offset is a drift
     "former",  # what the state took in of an earlier offset, which a repair would undo
     "averages power loudest",  # of normalised innovations; the sum and the largest of their squares
 )

@@ -59,7 +59,7 @@ def project(plant: Plant, memory: Memory, work: Work, moving: bool) -> None:
                     among[b, a] += slope * work.cross[b, k]
 
 
-@helper
+@inlined
 def _project_sigma_points(plant: Plant, memory: Memory, work: Work, table: Array, moving: bool) -> None:
     """The unscented transform with alpha 1, beta 2 and kappa 0, whose weights are never negative."""
     n, size, root, among = plant.n, plant.n if moving else plant.m, work.root, work.among
