@@ -6,7 +6,8 @@ from pathlib import Path
 import offnominal
 
 LAYERS = [
-    {"errors", "arrays", "progress"},
+    {"errors", "progress"},
+    {"arrays"},
     {"words", "records", "files"},
     {"data"},
     {"equations"},

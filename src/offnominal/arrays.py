@@ -1,17 +1,33 @@
 """Array types, and the one way that kernels are compiled."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
+
+from offnominal import progress
 
 Array = np.ndarray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The full fastmath set would make isnan() always false, and NaN is how a missing reading travels.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
+
+
+class _Compiling(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        if tell := progress.listener.get():
+            tell("Compiling for this machine, which later runs skip", int(time.monotonic()), None)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Compiling())
 
 
 def kernel(function: Function, reorder: bool = False) -> Function:

@@ -1,5 +1,6 @@
 """The `offnominal` command. Each subcommand is the function of the same name in the module of that name."""
 
+import gc
 import importlib
 import sys
 from typing import Annotated
@@ -55,6 +56,7 @@ def application() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # imports and compiling make millions of lasting objects, and spend a tenth on sweeps
     try:
         with progress_bar():
             application()(arguments, prog_name="offnominal")

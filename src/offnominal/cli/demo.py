@@ -44,6 +44,8 @@ def demo(
 
     scenario = importlib.import_module(f"offnominal.plants.{plant}").scenario(seed)
     scenario.write(folder)
+    if plant == Plant.boiler:
+        importlib.import_module("offnominal.plants.boiler.rehearsal").rehearse()
     train, test, config, saved = (
         folder / name for name in ("train.parquet", "test.parquet", "plant.toml", "plant.model")
     )

@@ -33,16 +33,8 @@ derivatives = { level = "a*sqrt(FT01) - b*sqrt(FT03)" }  # per second; other nam
 measurements = { LIT01 = "level" }
 hold = "4min"  # how long a level that a leak has lowered stays in alarm, once the leak has stopped
 
-[detectors.controller]  # the pressure loop's PI law, which gives away a set-point that is not logged
-kind = "kalman"
-filter = "kf"
-parameters = { gain = 10, reset = 0.5 }
-updates = { integral = "integral + reset*(target - PIT01)", target = "target" }
-measurements = { PCV01D = "integral + gain*(target - PIT01)" }
-hold = "30s"
-
 [fusion]
-tree = "max(plant, tank, controller)"
+tree = "max(plant, tank)"
 """
 
 
@@ -58,6 +50,6 @@ def _only_by_equations(faults: pl.DataFrame, folder: Path, model: "Model", resul
     scores, said = result.detector_scores().fill_nan(0), []
     for start, end, _, what in faults.rows():
         peaks = scores.filter(pl.col("time").is_between(start, end)).max()
-        if peaks["plant"][0] < 1 <= max(peaks["tank"][0], peaks["controller"][0]):
+        if peaks["plant"][0] < 1 <= peaks["tank"][0]:
             said.append(f"Only the equations noticed that {what}.")
     return said

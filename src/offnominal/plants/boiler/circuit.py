@@ -31,13 +31,18 @@ class Fault(NamedTuple):
     knob: str  # one of KNOBS; for the shape "frozen", a tag
     size: float  # in the knob's units: those of the tag, l/h for flow and leak, bar for the pump
     tags: tuple[str, ...]  # where an engineer should look
-    shape: Literal["step", "ramp", "swell", "bursts", "frozen"] = "step"
+    shape: Literal["step", "ramp", "swell", "creep", "bursts", "frozen"] = "step"
     faked: tuple[str, ...] = ()  # logged as they would have read with no fault
 
     def course(self) -> Array:
         second = np.arange(1, self.seconds + 1)
-        shapes = {"ramp": second / self.seconds, "swell": np.sin(np.pi * second / (self.seconds + 1))}
-        return self.size * (shapes | {"bursts": second % 30 < 10}).get(self.shape, np.ones(self.seconds))
+        shapes = {
+            "ramp": second / self.seconds,
+            "swell": np.sin(np.pi * second / (self.seconds + 1)),
+            "creep": np.interp(second / self.seconds, [0, 0.9, 1], [0, 1, 0]),
+            "bursts": second % 30 < 10,
+        }
+        return self.size * shapes.get(self.shape, np.ones(self.seconds))
 
 
 def simulate(seconds: int, seed: int = 0, faults: Sequence[Fault] = (), start: datetime = START) -> pl.DataFrame:
@@ -79,6 +84,11 @@ def labels(faults: Sequence[Fault], start: datetime = START) -> pl.DataFrame:
         for fault in faults
     ]
     return pl.DataFrame(rows, ["start", "end", "tags", "what"], orient="row")
+
+
+def was_compiled() -> bool:
+    """Whether this process compiled the simulator, and found nothing in the cache."""
+    return bool(_run.stats.cache_misses)  # type: ignore[attr-defined]
 
 
 def _schedule(random: np.random.Generator, rows: int, low: float, high: float) -> Array:

@@ -23,11 +23,11 @@ _ATTACKS = [
 _DEMO = [
     Fault("the tank leaks", 0, 900, "leak", 60, _LEVEL),
     Fault("the pump loses head", 0, 600, "pump head", -0.3, _PRESSURE),
-    Fault("the inflow meter reads high", 0, 600, "FT01", 12, ("FT01",)),
+    Fault("the inflow meter reads high", 0, 600, "FT01", 30, ("FT01",)),
     Fault("the pressure reading freezes", 0, 600, "PIT01", 0, ("PIT01",), "frozen"),
     Fault("the outlet valve is forced, and its meter faked", 0, 180, "FCV03D", 5, _FLOW, faked=("FT03",)),
     Fault("the pressure valve is forced in bursts", 0, 180, "PCV01D", 5, _PRESSURE, "bursts"),
-    Fault("the level reading is faked, drifting slowly", 0, 900, "LIT01", 6, ("LIT01",), "ramp"),
+    Fault("the level reading is faked, drifting slowly", 0, 900, "LIT01", 9, ("LIT01",), "creep"),
 ]
 
 
