@@ -9,6 +9,7 @@ from offnominal.detectors.surrogate.profiles import edges
 
 _TOLERANCE = 0.01  # after a long history the first step gains less than this, and the history is not evaluated at all
 _NEGLIGIBLE = 0.02  # of a sensor's variance: the bounds cannot then move its band by more than 1%
+_MOST_PROFILED = 120  # sensors times uncertain inputs, for one row's bands
 _UNUSUAL = 9.0
 _CELLS_AT_ONCE = 1 << 18
 
@@ -77,11 +78,13 @@ def _contradicted(parts: Array, slopes: Array, variances: Array) -> tuple[Array,
 def _bands(
     likelihood: Likelihood, sensors: Array, known: Array, expected: Array, slopes: Array, threshold: float
 ) -> Array:
-    """(rows, sensors, 2): in closed form where the uncertain inputs hardly matter, and from the profile elsewhere."""
+    """(rows, sensors, 2): from the profile where the uncertain inputs matter most, and elsewhere in closed form."""
     variances, spreads = likelihood.variances()[sensors], likelihood.spread(slopes)
     bands = expected[..., None] + np.sqrt(threshold * (variances + spreads**2))[..., None] * (-1, 1)
     rivals = len(likelihood.fits) > 1
-    row, sensor = np.nonzero(rivals | (spreads**2 > _NEGLIGIBLE * variances))
+    shares = spreads**2 / variances
+    widest = (-shares).argsort(axis=1).argsort(axis=1) < max(_MOST_PROFILED // len(likelihood.best), 1)
+    row, sensor = np.nonzero(widest & (rivals | (shares > _NEGLIGIBLE)))
     if len(row):
         row, sensor, side = row.repeat(2), sensor.repeat(2), np.tile([0, 1], len(row))
         signs, starts, limits = 2.0 * side - 1, np.zeros_like(row), np.full(len(row), threshold)
