@@ -1,5 +1,6 @@
 """The `offnominal` command. Each subcommand is the function of the same name in the module of that name."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -57,6 +58,7 @@ def application() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)  # imports and compiling make millions of lasting objects, and spend a tenth on sweeps
+    atexit.register(gc.freeze)  # or the last sweep takes over a second, once scikit-learn is loaded
     try:
         with progress_bar():
             application()(arguments, prog_name="offnominal")
