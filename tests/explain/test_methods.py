@@ -5,6 +5,7 @@ from math import comb
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 from offnominal.explain.anchors import anchor
 from offnominal.explain.curves import curves
@@ -81,6 +82,19 @@ def test_lime_agrees_with_its_authors_package(features, weights):
         5 * (1.271 + 1.271 / 3), rel=0.04
     )  # a normal's top quartile, less the rest
     assert found.conditions[0].low == pytest.approx(0.674, abs=0.1)
+
+
+def test_lime_is_a_weighted_ridge_fit_to_its_samples():
+    seen = []
+    background = np.random.default_rng(0).normal(size=(500, 20))
+    found = lime(lambda x: seen.append(x) or known(x) + 1e6, background[0], background, samples=3000)
+    drawn = np.vstack(seen)
+    alike = np.column_stack([each.holds(drawn[:, each.feature]) for each in found.conditions]).astype(float)
+    rows = alike, known(drawn) + 1e6, np.exp(-(1 - alike).sum(axis=1) / (2 * 0.75**2 * 20))
+    ridge = Ridge(1.0).fit(*rows)
+    assert len(drawn) == 3000
+    np.testing.assert_allclose(found.weights, ridge.coef_, atol=1e-6)
+    assert (found.intercept, found.fit) == pytest.approx((ridge.intercept_, ridge.score(*rows)), abs=1e-6)
 
 
 def test_lime_weighs_a_switch_and_ignores_a_constant():

@@ -14,6 +14,7 @@ from offnominal.explain.replay import CALM, Replay
 from offnominal.pipeline.knowledge import Knowledge
 
 _MOST_LEVELS = 8  # a tag with no more distinct values than this only ever takes those
+_FEWEST_HEALED = 3
 _TOLERANCE = 1.2  # a stand-in may raise the unrest by this factor
 
 
@@ -83,7 +84,7 @@ class Normal:
 
 class Healer:
     def __init__(self, replay: Replay, normal: Normal, quick: bool = False) -> None:
-        """A quick one takes the first stand-in that leaves the window calm, not the best."""
+        """A quick one stops at a calm window, and does not look for the calmest."""
         self._quick = quick
         self._replay, self._normal, self._observed = replay, normal, replay.block.values
         self._donor = normal.donor(self._observed)
@@ -123,7 +124,10 @@ class Healer:
 
     def _in_turn(self, values: Array, columns: Sequence[int]) -> tuple[float, Array]:
         unrest = self._unrest(values)
-        for column in columns:
+        enough = self._quick and self._replay.target.subject is None  # a residual has parts however calm it is
+        for index, column in enumerate(columns):
+            if enough and index >= _FEWEST_HEALED and unrest <= CALM:
+                break
             after, changed = self._best(values, column)
             if after <= unrest * _TOLERANCE:
                 unrest, values = after, changed

@@ -9,6 +9,7 @@ from offnominal.explain.function import Condition, Function, cuts, draw
 
 _KERNEL_WIDTH = 0.75  # times the root of the number of features, as in the authors' package
 _RIDGE = 1.0
+_BATCH_CELLS = 25_000  # fresh memory for all the samples at once would cost more than the arithmetic
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,25 @@ def lime(function: Function, point: Array, background: Array, samples: int = 500
     quartile = (point > edges[1:-1]).sum(axis=0)
     low, high = edges[quartile, features], edges[quartile + 1, features]
 
-    drawn = draw(background, samples, np.random.default_rng(seed))
-    drawn[0] = point
-    predictions = function(drawn)
-    alike = ((drawn > low) & (drawn <= high)).astype(float)
-    nearness = np.exp((alike @ np.ones(len(point)) - len(point)) / (2 * _KERNEL_WIDTH**2 * len(point)))
+    rng, batch = np.random.default_rng(seed), _BATCH_CELLS // len(point) + 1
+    products = np.zeros((len(point) + 2, len(point) + 2))  # weighted, of the conditions, the prediction and 1
+    predictions: list[Array] = []
+    for first in range(0, samples, batch):
+        drawn = draw(background, min(batch, samples - first), rng)
+        if not first:
+            drawn[0] = point
+        predictions.append(function(drawn).copy())
+        alike = (drawn > low) & (drawn <= high)
+        terms = np.column_stack([alike, predictions[-1] - predictions[0][0], np.ones(len(drawn))])
+        terms *= np.exp((alike.sum(axis=1, keepdims=True) - len(point)) / (4 * _KERNEL_WIDTH**2 * len(point)))
+        products += terms.T @ terms
 
-    total = nearness.sum()
-    usual, mean = nearness @ alike / total, nearness @ predictions / total
-    weighted, centred = alike.T * nearness, predictions - mean
-    gram, moments = weighted @ alike - total * np.outer(usual, usual), weighted @ centred
+    means = products[-1] / products[-1, -1]
+    products -= np.outer(means, products[-1])
+    gram, moments, variation = products[:-2, :-2], products[:-2, -2], products[-2, -2]
     weights = np.linalg.solve(gram + _RIDGE * np.eye(len(point)), moments)
-    variation = nearness @ centred**2
-    fit = (2 * weights @ moments - weights @ gram @ weights) / variation if np.ptp(predictions) else 1.0
+    fit = (2 * weights @ moments - weights @ gram @ weights) / variation if variation else 1.0
     conditions = [Condition(*fields) for fields in zip(features.tolist(), low.tolist(), high.tolist())]
-    return Lime(weights, conditions, float(mean - usual @ weights), float(fit), predictions.min(), predictions.max())
+    every = np.concatenate(predictions)
+    intercept = every[0] + means[-2] - means[:-2] @ weights
+    return Lime(weights, conditions, float(intercept), float(fit), every.min(), every.max())
