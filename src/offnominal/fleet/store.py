@@ -20,8 +20,9 @@ class Place:
 
     @classmethod
     def of(cls, url: str | Path) -> "Place":
+        fsspec = import_extra("fsspec", "fleet")
         try:
-            return cls(*import_extra("fsspec", "fleet").core.url_to_fs(str(url)))
+            return cls(*fsspec.core.url_to_fs(str(url)))
         except (ImportError, ValueError) as error:
             raise InputError(f"{url}: {error}") from None
 
