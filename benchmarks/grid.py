@@ -31,12 +31,12 @@ RUNS = {
 
 
 def configs(plant, seed):
-    physics = rules.all_rules(plant)
     tables = {model.upper(): rules.NEURAL | {"model": model, "seed": seed} for model in ("ae", "vae", "vae-lstm")}
-    tables["PC-VAE-LSTM"] = rules.NEURAL | {"model": "pc-vae-lstm", "seed": seed} | physics
-    tables |= {"invariant": {"kind": "invariant"} | physics, "learned": {"kind": "learned"}}
+    tables["PC-VAE-LSTM"] = rules.NEURAL | {"model": "pc-vae-lstm", "seed": seed} | rules.physics(plant)
+    tables |= {"invariant": {"kind": "invariant"} | rules.all_rules(plant), "learned": {"kind": "learned"}}
     tables["limit rules"] = {"kind": "invariant", "rules": rules.LIMITS}
-    return {name: rules.config(only=table) for name, table in tables.items()} | {"fused": rules.fused_config(plant)}
+    texts = {name: rules.config(only=table) for name, table in tables.items()}
+    return texts | {"fused": rules.fused_config(plant, seed)}
 
 
 def simulate(grid, seed):
@@ -55,9 +55,9 @@ def simulate(grid, seed):
 
 
 def reconstruction_error(model, train, result):
-    """The mean squared gap between observed and expected, in each tag's variance."""
+    """The mean squared gap between observed and expected, in each tag's variance, over six normal hours."""
     detector = list(model.detectors.values())[-1]
-    bands = judge(detector, result.replay(result.scores["time"][0], None)[1]).bands
+    bands = judge(detector, result.replay(result.scores["time"][0], None)[1].cut(0, CYCLES_A_DAY // 4)).bands
     return np.nanmean(((bands[..., OBSERVED] - bands[..., EXPECTED]) / train[detector.subjects].std().row(0)) ** 2)
 
 
@@ -104,8 +104,10 @@ def main():
             rows.append({"detector": name, "seed": seed} | figures)
             print(rows[-1], file=sys.stderr)
             catches += [{"detector": name, "kind": a.kind, "size": a.size, "caught": hit} for a, hit in caught]
+    show(pl.DataFrame(rows), pl.DataFrame(catches))
 
-    table, caught = pl.DataFrame(rows), pl.DataFrame(catches)
+
+def show(table, caught):
     figures = pl.exclude("detector", "seed")
     with_prior, without = (table.filter(detector=name).select(figures) for name in ("PC-VAE-LSTM", "VAE-LSTM"))
     if len(with_prior) == len(without) > 0:
@@ -113,7 +115,8 @@ def main():
         table = pl.concat([table, gain], how="diagonal_relaxed")
     summary = table.group_by("detector", maintain_order=True)
     columns = [
-        pl.format("{} ± {}", pl.mean(name).round(3), pl.std(name).round(3)).alias(name) for name in with_prior.columns
+        pl.format("{} ± {}", pl.mean(name).round(3), pl.std(name).fill_null(0).round(3)).alias(name)
+        for name in with_prior.columns
     ]
     with pl.Config(tbl_formatting="MARKDOWN", tbl_rows=-1, tbl_cols=-1, tbl_width_chars=250, float_precision=2):
         print(summary.agg(columns))

@@ -29,6 +29,14 @@ def test_a_large_fault_leaves_no_tail():
     assert np.abs(scores(residuals)[150:]).max() < 4
 
 
+def test_small_shifts_that_end_together_are_dropped_sooner_than_each_alone():
+    residuals = np.random.default_rng(5).normal(size=(160, 30)) + 1.2 * (np.arange(160) < 150)[:, None]
+    many = Accumulator(spreads=np.tile(WHITE.spreads, 30))
+    together = np.abs(many(many.start(), residuals))
+    alone = np.abs([scores(channel[:, None]) for channel in residuals.T]).T
+    assert np.median(together[100:150]) > 8 and np.median(together[153]) < 3 < 8 < np.median(alone[153])
+
+
 def test_a_wandering_channel_gains_nothing_from_averaging():
     wander = np.repeat(noise(400, 3), 200, axis=0)
     spreads = Accumulator.fit([wander], np.array([1e-6])).spreads[:, 0]

@@ -36,6 +36,11 @@ class Block(NamedTuple):
             lines = lines[begin:end].with_columns(pl.col("row") - first)
         return Block(self.time[first:stop], self.values[first:stop], self.quality[first:stop], lines)
 
+    def without_holds(self, columns: Array) -> "Block":
+        """With NaN wherever a column marked True only repeats its last reading."""
+        held = (self.quality == Quality.HELD) & columns
+        return self._replace(values=np.where(held, np.nan, self.values)) if held.any() else self
+
 
 def join(blocks: list[Block]) -> Block:
     """The blocks' rows, one after another."""

@@ -10,6 +10,9 @@ from offnominal.records import Record
 WINDOWS = np.array([1.0, 4.0, 16.0, 64.0])  # rows
 _WHITE = 1 / np.sqrt(2 * WINDOWS - 1)  # the spread of each running mean of white noise
 _RELEASE = 6.0  # the log-odds, that a shift has ended, at which its evidence is dropped
+_SHARED_RELEASE = 12.0  # the same, added up over the channels that clearly lean
+_CLEAR = 4.0  # the z-score from which one does
+_USUAL_DOUBT = 1.0  # the log-odds that noise gives while a shift lasts
 _TAIL, _TAIL_SPREADS = 0.9999, 4.0  # a channel with heavy tails is widened until this quantile is so many spreads
 
 
@@ -49,18 +52,25 @@ class Accumulator(Record):
 @kernel
 def _accumulate(residuals: Array, spreads: Array, means: Array, scores: Array) -> None:
     for row in range(len(residuals)):
+        shared = 0.0
+        for channel in range(residuals.shape[1]):
+            residual, most = residuals[row, channel], 0.0
+            for window in range(1, len(WINDOWS) if np.isfinite(residual) else 0):
+                mean, doubt = means[channel, window, 0], means[channel, window, 1]
+                # A CUSUM of "no shift" against "a shift of this mean", or a fault would leave a long tail.
+                doubt = max(doubt + mean * (mean / 2 - residual) / spreads[0, channel] ** 2, 0.0)
+                means[channel, window, 1] = doubt
+                if abs(mean) > _CLEAR * spreads[window, channel]:
+                    most = max(most, doubt - _USUAL_DOUBT)
+            shared += most
+        release = _RELEASE if shared <= _SHARED_RELEASE else 0.0  # channels that lean together stop together
         for channel in range(residuals.shape[1]):
             residual, ended = residuals[row, channel], False
-            if not np.isfinite(residual):
-                continue
-            for window in range(len(WINDOWS)):
-                mean, doubt = means[channel, window, 0], means[channel, window, 1]
-                if window:  # a CUSUM of "no shift" against "a shift of this mean", or a fault would leave a long tail
-                    doubt = max(doubt + mean * (mean / 2 - residual) / spreads[0, channel] ** 2, 0.0)
-                    ended = ended or doubt > _RELEASE
+            for window in range(len(WINDOWS) if np.isfinite(residual) else 0):
+                ended = ended or means[channel, window, 1] > release
                 if ended:
-                    mean = doubt = 0.0
-                mean += (residual - mean) / WINDOWS[window]
-                means[channel, window, 0], means[channel, window, 1] = mean, doubt
+                    means[channel, window, 0] = means[channel, window, 1] = 0.0
+                mean = means[channel, window, 0] + (residual - means[channel, window, 0]) / WINDOWS[window]
+                means[channel, window, 0] = mean
                 if abs(mean) > abs(scores[row, channel]) * spreads[window, channel]:
                     scores[row, channel] = mean / spreads[window, channel]

@@ -3,10 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from offnominal.arrays import Array
 from offnominal.data.block import Block
 from offnominal.data.schema import Schema
 
 Span = tuple[int, int]  # first row, one past the last
+_EVERY_ROW = 0.95
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,11 @@ class Training:
 
     def stretches(self) -> Iterator[Block]:
         return (self.rows.cut(first, stop) for first, stop in self.spans)
+
+    def without_holds(self) -> tuple["Training", Array]:
+        """Also marks the tags that are read on nearly every row: their held value is old, and no proof of no change."""
+        sampled = np.array([tag.fresh_share > _EVERY_ROW for tag in self.schema.tags])
+        return replace(self, rows=self.rows.without_holds(sampled)), sampled
 
     def only(self, fold: Span) -> "Training":
         return self._within([fold])

@@ -142,6 +142,28 @@ def test_a_rule_that_applies_in_only_one_fold_is_fitted():
     assert alarms(found)[0] == 100
 
 
+def test_tags_that_no_rule_tells_apart_are_not_called_the_best():
+    (event,) = case('rules = ["A == B"]', shifted("B", 1)).result.events
+    assert "one of the tags" in event.summary
+    assert [suspect.share for suspect in event.suspects] == pytest.approx([0.5, 0.5])
+
+
+def test_a_meter_that_falls_silent_breaks_no_rule():
+    silent = TEST.with_columns(B=pl.when(~ROW.is_between(298, 340)).then("B"))  # just before the valve shuts
+    assert [event.kind for event in CONFORMING.model.detect(silent).events] == ["data"]
+
+
+def test_a_totaliser_is_held_to_its_flow():
+    def totalled(frame, gain):
+        return frame.with_columns(total=1e6 + (pl.col("drain") * gain).cum_sum().round())
+
+    train, test = totalled(TRAIN, 1), totalled(TEST, pl.when(ROW < 400).then(1).otherwise(0.9))
+    found = case('parameters = { k = 2 }\nrules = ["change(total, 20s) == k * integral(drain, 20s)"]', test, train)
+    assert float(remarks(found).split()[-1][:-1]) == pytest.approx(1, abs=0.01) and 400 < alarms(found)[0] < 420
+    with pytest.raises(InputError, match="total of a counter"):
+        alarms(case('rules = ["total < 2e6"]', test, train))
+
+
 def test_a_context_tag_is_never_a_suspect():
     (event,) = case('rules = ["A == B"]', shifted("B", 1), before='context = ["B"]').result.events
     assert [suspect.tag for suspect in event.suspects] == ["A"]

@@ -22,6 +22,14 @@ def test_a_cycle_of_the_clock_is_used_once_seen_twice(days, elapsed, cycles):
     assert Features.choose(hourly(days, elapsed=elapsed), [0], True).periods == (DAY, 7 * DAY)[:cycles]
 
 
+@pytest.mark.parametrize(("days", "used"), [(3, False), (7, True)])
+def test_the_usual_level_follows_the_clock_only_after_a_whole_week(days, used):
+    training = hourly(days)
+    features = Features.choose(training, [0], True)
+    scaling = Scaling.fit(features(training.rows), 1, training.spans, features.dependable(training))
+    assert scaling.baseline[:3].all() and scaling.baseline[3:].any() == used
+
+
 def test_text_context_is_marked_by_state_and_the_hour_is_local():
     training = hourly(2, zone="America/New_York")
     row = Features.choose(training, [0], True)(training.rows)[11]  # 06:00 there

@@ -15,16 +15,19 @@ from offnominal.detectors.training import Span, Training
 
 _BREACH_TIMES, _LEAST_BREACH = 4.0, 20.0  # a broken limit's z-score: so many times the highest normal one, or this
 _GROSS = 100.0  # the z-score from which evidence grows only with its logarithm
+_TIE = 0.9  # a tag with this share of the leader's blame explains a rule as well
 
 
 class Invariant(Detector):
     settings_type = InvariantSettings
 
     book: Rulebook
+    sampled: Array  # the columns whose held readings are skipped
     breach: float = 0.0  # the z-score of a limit that is only just broken
 
     @classmethod
     def fit(cls, settings: InvariantSettings, training: Training) -> Fitted:
+        training, sampled = training.without_holds()
         book, coefficients, remarks = learn_rules(settings, training)
         clauses = read_clauses(settings, training.schema)
 
@@ -34,18 +37,18 @@ class Invariant(Detector):
             if (partial.spreads < book.spreads / 100)[book.equalities].any():
                 partial = book  # the other folds never tested some rule, so they give it no tolerance to go by
             offsets = np.where(book.equalities, partial.offsets, np.inf)  # limits need no calibration
-            return cls(subjects=book.subjects, book=partial.but(offsets=offsets))
+            return cls(subjects=book.subjects, book=partial.but(offsets=offsets), sampled=sampled)
 
         raw = held_out(training, without)
         breach = max(_BREACH_TIMES * np.sqrt(np.nanmax(raw, initial=0)), _LEAST_BREACH)
-        return Fitted(cls(subjects=book.subjects, book=book, breach=breach), raw, remarks)
+        return Fitted(cls(subjects=book.subjects, book=book, sampled=sampled, breach=breach), raw, remarks)
 
     def start(self) -> State:
         means = {"leaning": self.book.leaning.start(), "scatter": self.book.scatter.start()}
         return self.book.start() | means | {"record": np.zeros(len(self.subjects))}
 
     def step(self, state: State, block: Block, evidence: Evidence) -> None:
-        book = self.book
+        book, block = self.book, block.without_holds(self.sampled)
         strengths, slopes = book.measure(state, block)
         errors = np.where(book.equalities, strengths, np.nan)
         leaning = book.leaning(state["leaning"], errors)
@@ -72,11 +75,12 @@ class Invariant(Detector):
         rows = np.flatnonzero(evidence.raw > BROKEN / 2)
         suspects = evidence.parts[rows].argmax(axis=1)
         worst = (squares[rows] * self._involved[suspects]).argmax(axis=1)
-        for row, suspect, clause in zip(rows.tolist(), suspects.tolist(), worst.tolist()):
+        tied = evidence.parts[rows] > _TIE * evidence.parts[rows, suspects, None]
+        tied &= self._involved[:, worst].T > 0
+        for row, suspect, clause, alike in zip(rows.tolist(), suspects.tolist(), worst.tolist(), tied):
             tag = self.subjects[suspect]
-            evidence.notes.append(
-                Note(row, f"The rule {book.words[clause]} is broken, and {tag} best explains it", tag)
-            )
+            verdict = f"{tag} best explains it" if alike.sum() < 2 else f"{tag} is one of the tags that explain it"
+            evidence.notes.append(Note(row, f"The rule {book.words[clause]} is broken, and {verdict}", tag))
         for row, clause in np.argwhere(squares > BROKEN).tolist():
             evidence.notes.append(Note(row, f"Broken rule: {book.words[clause]}"))
         evidence.notes.sort(key=lambda note: note.row)

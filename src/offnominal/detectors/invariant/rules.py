@@ -7,33 +7,38 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 from offnominal.data.schema import Schema
 from offnominal.detectors.protocol import Settings
 from offnominal.equations import Node, Scope, call, names
-from offnominal.equations.tree import ONE
+from offnominal.equations.tree import ONE, fold, named
 from offnominal.errors import InputError
 from offnominal.records import Record
+from offnominal.words import SECOND
 
 Kind = Literal["==", "<=", "<"]  # how a clause's residual must compare with 0
 MOST_RULES = 2000
 
 
 class Rule(Record):
-    rule: str
-    when: str | None = None
-    name: str | None = None
-    tolerance: Annotated[FiniteFloat, Field(ge=0)] | None = None  # in the rule's units; fitted if left out
+    rule: str = Field(description="A comparison, or several joined by and, or and not.")
+    when: str | None = Field(None, description="While this is false or unknown, the rule is not fitted or checked.")
+    name: str | None = Field(None, description="Shown before the rule in events.")
+    tolerance: Annotated[FiniteFloat, Field(ge=0)] | None = Field(
+        None, description="How far off the rule may be, in its own units. An equality's is fitted if left out."
+    )
 
     @property
     def words(self) -> str:
-        text = self.rule + (f" when {self.when}" if self.when else "")
-        return f"{self.name} ({text})" if self.name else f'"{text}"'
+        when = f"when {self.when}" if self.when else ""
+        if self.name:
+            return f'"{self.name}" ({f"{self.rule} {when}".strip()})'
+        return f'"{self.rule}"' + (f" ({when})" if when else "")
 
 
 Rules = tuple[Annotated[Rule, BeforeValidator(lambda rule: {"rule": rule} if isinstance(rule, str) else rule)], ...]
 
 
 class InvariantSettings(Settings):
-    rules: Rules
-    parameters: dict[str, FiniteFloat] = {}  # unknown coefficients, and their starting values
-    definitions: dict[str, str] = {}  # named sub-expressions
+    rules: Rules = Field(description="What must hold: each is a string, or a table of rule, when, name and tolerance.")
+    parameters: dict[str, FiniteFloat] = Field({}, description="Unknown coefficients, with their starting values.")
+    definitions: dict[str, str] = Field({}, description="Named sub-expressions.")
 
 
 class Clause(NamedTuple):
@@ -62,8 +67,8 @@ def read_clauses(settings: InvariantSettings, schema: Schema) -> list[Clause]:
     watched = {tag.name for tag in schema.tags if not tag.context}
     clauses = []
     for number, rule in enumerate(settings.rules, 1):
-        tree = scope.parse(rule.rule, f"Rule {number}")
-        when = scope.parse(rule.when, f"The `when` of rule {number}") if rule.when else None
+        tree = _read(rule.rule, f"Rule {number}", scope, schema)
+        when = _read(rule.when, f"The `when` of rule {number}", scope, schema) if rule.when else None
         if tree.op not in ("==", "<=", "<", "!=", "and", "or", "not"):
             raise InputError(f"Rule {number}, {rule.words}, states nothing. Compare two sides with ==, <= or >=.")
         if when and (unknown := set(names(when)) & set(settings.parameters)):
@@ -75,6 +80,24 @@ def read_clauses(settings: InvariantSettings, schema: Schema) -> list[Clause]:
     for name in set(settings.parameters) - set(names(*(clause.difference for clause in clauses))):
         raise InputError(f'No rule uses the parameter "{name}". Remove it.')
     return clauses
+
+
+def _read(text: str, place: str, scope: Scope, schema: Schema) -> Node:
+    """A counter reaches a detector as its rise in each step, so its change is the sum of those and its total is lost."""
+    counters = {named(tag.name) for tag in schema.tags if tag.counter}
+
+    def rebuild(node: Node, args: list[tuple[Node, set[str]]]) -> tuple[Node, set[str]]:
+        match node:
+            case Node("-", (Node("name") as tag, Node("delay", (earlier, span)))) if tag in counters and tag == earlier:
+                return call("/", call("integral", tag, span), schema.step / SECOND), set()
+            case Node("name") if node in counters:
+                return node, {node.value}
+        return node._replace(args=tuple(arg for arg, _ in args)), {name for _, totals in args for name in totals}
+
+    ((tree, totals),) = fold([scope.parse(text, place)], rebuild)
+    if totals:
+        raise InputError(f"{place} uses the total of a counter. Use its rise, as in change(`{min(totals)}`, 10min).")
+    return tree
 
 
 def _comparisons(tree: Node, tolerance: float | None) -> list[tuple[Kind, Node, Node]]:

@@ -21,13 +21,15 @@ class Neural(Detector):
 
     network: Autoencoder
     accumulator: Accumulator
+    level_weight: float
     smoothing: int
+    sampled: Array  # the columns whose held readings count as missing
 
     @classmethod
     def fit(cls, settings: NeuralSettings, training: Training) -> Fitted:
         from offnominal.detectors.neural.fitting import fit_autoencoder  # only training needs JAX
 
-        schema = training.schema
+        schema, (training, sampled) = training.schema, training.without_holds()
         watched = [column for column in schema.select(settings.tags) if not schema.tags[column].context]
         if not watched:
             raise InputError("The neural detector has only context tags. Give it a tag to watch.")
@@ -41,7 +43,9 @@ class Neural(Detector):
             subjects=tuple(schema.names[column] for column in network.features.columns[: len(watched)]),
             network=network,
             accumulator=Accumulator(spreads=spreads),
+            level_weight=settings.level_weight,
             smoothing=settings.smoothing,
+            sampled=sampled,
         )
         return Fitted(detector, held_out(training, lambda _: detector, training.folds[-1:]), remarks)
 
@@ -49,10 +53,10 @@ class Neural(Detector):
         return self.network.start() | {"means": self.accumulator.start(), "level": np.zeros(1)}
 
     def step(self, state: State, block: Block, evidence: Evidence) -> None:
-        tags = len(self.subjects)
+        tags, block = len(self.subjects), block.without_holds(self.sampled)
         readings, rebuilt = self.network(state, block)
         squares = self.accumulator(state["means"], _channels(readings, rebuilt)) ** 2
-        squares = np.maximum(squares[:, :tags], squares[:, tags:])
+        squares = np.maximum(squares[:, :tags], self.level_weight * squares[:, tags:])
         evidence.parts[:] = squares**2 / (squares + _NOISE)
         _smooth(evidence.parts, self.smoothing, state["level"])
         evidence.raw[:] = np.where(np.isnan(readings).all(axis=1), np.nan, evidence.parts.sum(axis=1))

@@ -31,7 +31,7 @@ def fit_autoencoder(settings: NeuralSettings, training: Training, watched: list[
         remarks.append(f"The time of {listing(unused)} is left out: it takes two whole cycles of clock time to learn.")
 
     values = without_glitches(features(training.rows))
-    scaling = Scaling.fit(values, len(watched), parts[0].spans)
+    scaling = Scaling.fit(values, len(watched), parts[0].spans, features.dependable(training))
     readings, context = scaling(values)
     linear = Components.fit(readings[fitted], settings.latent)
     strengths, slopes = _measure(book, training)

@@ -42,6 +42,10 @@ class Features(Record):
         timed = context and not schema.elapsed
         return cls(columns=columns, states=states, periods=tuple(periods) if timed else (), zone=schema.zone)
 
+    def dependable(self, training: Training) -> int | None:
+        """How many features a straight line may rest on. A few days' clock would pass a holiday off as every day."""
+        return None if len(training) * training.schema.step >= CYCLES["week"] else len(self.columns)
+
     def __call__(self, block: Block) -> Array:
         values = block.values[:, self.columns]
         values = np.where((self.states < 0) | np.isnan(values), values, values == self.states)
@@ -60,8 +64,8 @@ class Scaling(Record):
     resolution: Array  # (tags,) in plant units
 
     @classmethod
-    def fit(cls, features: Array, tags: int, fitted: Sequence[Span]) -> "Scaling":
-        """Sizes come from all rows; relations from the `fitted` ones."""
+    def fit(cls, features: Array, tags: int, fitted: Sequence[Span], dependable: int | None = None) -> "Scaling":
+        """Sizes come from all rows, and relations from the `fitted` ones. The baseline uses `dependable` features."""
         centre, spread, resolution = np.array([_sizes(column) for column in features.T]).T.copy()
         scaled = (np.concatenate([features[first:stop] for first, stop in fitted]) - centre) / spread
         complete = np.nan_to_num(scaled)
@@ -69,7 +73,9 @@ class Scaling(Record):
             moments = complete.T @ complete / len(complete) + _RIDGE * np.eye(len(centre))
             precision = np.linalg.inv(moments)
             complete = _filled(scaled.copy(), precision)
-        baseline = np.linalg.solve(moments[tags:, tags:], moments[tags:, :tags])
+        baseline, used = np.zeros((len(centre), tags)), slice(tags, dependable)
+        baseline[used] = np.linalg.solve(moments[used, used], moments[used, :tags])
+        baseline = baseline[tags:]
         left = (complete[:, :tags] - complete[:, tags:] @ baseline).std(axis=0) if len(baseline) else 1
         unit = np.maximum(spread[:tags] * np.maximum(left, 0.01), resolution[:tags])
         return cls(

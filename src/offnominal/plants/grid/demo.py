@@ -46,4 +46,6 @@ def scenario(
         caught = {name: sum((attack[name] > 1).any() for attack in during) for name in _DETECTORS}
         return ["", *(f"{words} caught {caught[name]} of {len(during)}." for name, words in _DETECTORS.items())]
 
-    return Scenario(grid.run(round(days * CYCLES_A_DAY), seed), test, faults, fused_config(grid.network), None, compare)
+    return Scenario(
+        grid.run(round(days * CYCLES_A_DAY), seed), test, faults, fused_config(grid.network, seed), None, compare
+    )

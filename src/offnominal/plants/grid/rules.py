@@ -9,7 +9,8 @@ from offnominal.plants.grid.network import Network
 CONTEXT = ("forecast*", "out*")
 LIMITS = [rule for area in "123" for rule in (f"abs(ACE{area}) <= 0.05", f"abs(change(f{area}, 15s)) <= 1")]
 FORECASTS = [f"L{area} == forecast{area}" for area in "123"]
-NEURAL = {"kind": "neural", "smoothing": 1}  # an attack stops at a stroke, and so should its alarm
+# An attack stops at a stroke, and so should its alarm. Each load step moves the level of many tags for a moment.
+NEURAL = {"kind": "neural", "window": 4, "smoothing": 1, "level_weight": 0.5}
 _FUSION = """
 # A broken limit or law alarms alone. A forecast can be wrong, so it and the network must agree.
 [fusion]
@@ -32,7 +33,7 @@ def physics(network: Network) -> dict:
     else:  # the angles across the ties add up to nothing
         x12, x23, x31 = 1 / (np.abs(network.in_tie).T @ (1 / network.reactance))
         loop = f"{x12:.4g} * P12 + {x23:.4g} * P23 + {x31:.4g} * P31 == 0"
-        rules.append({"rule": loop, "when": "trips == 0"})
+        rules.append({"name": "loop of ties", "rule": loop, "when": "trips == 0"})
     definitions = {"trips": " + ".join(trips), "settled": "change(trips, 20s) == 0"}
     return {"rules": rules, "parameters": parameters, "definitions": definitions}
 
@@ -42,12 +43,12 @@ def all_rules(network: Network) -> dict:
     return laws | {"rules": LIMITS + laws["rules"] + FORECASTS}
 
 
-def fused_config(network: Network) -> str:
+def fused_config(network: Network, seed: int) -> str:
     detectors = config(
         limits={"kind": "invariant", "rules": LIMITS},
         physics={"kind": "invariant"} | physics(network),
         forecast={"kind": "invariant", "rules": FORECASTS},
-        network=NEURAL | {"model": "pc-vae-lstm", "like": "physics"},
+        network=NEURAL | {"model": "pc-vae-lstm", "like": "physics", "seed": seed},
     )
     return detectors + _FUSION
 
