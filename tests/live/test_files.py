@@ -28,6 +28,7 @@ def test_a_file_that_grows_by_any_number_of_bytes_gives_what_detect_gives(once, 
     for first, stop in pairwise(len(content) * share // 97 for share in (0, 3, 19, 20, 60, 97)):
         append(path, content[first:stop])
         document = once(path)
+        assert ("no line break" in str(document["notices"])) == (layout != "mac" and content[stop - 1] != ord("\n"))
     assert gist(document["events"]) == expected and document["rows"] == data.height
     assert once(path) == document and document["readings"]["repeated"] == document["readings"]["too_late"] == 0
 

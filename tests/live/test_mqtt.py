@@ -77,6 +77,15 @@ def test_tls_with_a_password_from_a_file_that_reaches_no_log(plan, data, tmp_pat
     assert "hunter" not in caplog.text and b"hunter" not in (tmp_path / "state" / "monitor.sqlite").read_bytes()
 
 
+def test_topics_without_the_tags_or_with_them_twice_are_reported(plan, broker):
+    with watching(plan(broker.url)) as service:
+        until(lambda: service.source.connected)
+        broker.publish([("plant/a/depth", "4")])
+        assert "'plant/a/depth' names none of the model's tags" in until(lambda: service.source.problem)
+        broker.publish([("plant/a/level", "4"), ("plant/b/level", "5")])
+        until(lambda: "level comes on both 'plant/a/level' and 'plant/b/level'" in service.source.problem)
+
+
 def test_a_password_does_not_leave_the_machine_unprotected_unless_asked(monkeypatch):
     monkeypatch.setenv("OFFNOMINAL_PASSWORD", "hunter2")
     address = Address("mqtt://ann@broker.invalid/x", 1883, [])  # only parsed
@@ -91,6 +100,9 @@ def test_a_password_does_not_leave_the_machine_unprotected_unless_asked(monkeypa
         ("x", {"timestamp": "2024-03-01T00:00:01Z", "level": 4, "other": 1, "flow": None}, 4.0),
         ("x", [{"ts": 1709251201000, "values": {"level": True}}], 1.0),
         ("x", {"Time": 1709251201, "tag": "level", "value": "open"}, "open"),
+        ("x", {"time": 1709251201, "LEVEL": {"value": 4, "quality": "Bad"}}, "nan"),
+        ("x", {"timestamp": 1, "values": [{"id": "Level", "v": 4, "q": True, "t": 1709251201000}, {"id": "z"}]}, 4.0),
+        ("site/Level", {"time": 1709251201, "id": 7, "value": 4}, 4.0),
         ("site/level", {"time": "1709251201", "value": 4, "quality": "Good"}, 4.0),
         ("site/level", {"time": 1709251201.0, "value": 4, "quality": "Bad_Sensor"}, "nan"),
         ("site/level", {"time": 1709251201_000_000_000, "value": [1]}, "nan"),

@@ -34,7 +34,7 @@ def test_a_pinned_certificate_a_user_and_names_that_are_missing_or_doubled(plan,
         def get_user(self, _server, username=None, password=None, certificate=None):
             return User(UserRole.User) if (username, password) in (("ann", "hunter2"), (None, None)) else None
 
-    opc = Opc(["level", "flow", "heat"])
+    opc = Opc(["LEVEL", "flow", "heat"])
     server = opc.plant.server
     server.iserver.set_user_manager(Users())
     server.set_security_policy([ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt])
@@ -53,6 +53,6 @@ def test_a_pinned_certificate_a_user_and_names_that_are_missing_or_doubled(plan,
             assert "no variable is named speed" in problem and "between variables named heat" in problem
         with watching(plan(opc.plant.address + "?root=Plant&login=certificate", security=security)) as service:
             until(lambda: service.source.drained)
-            opc.show(data[:30].drop("speed"))
+            opc.show(data[:30].drop("speed").rename({"level": "LEVEL"}))
             scored(service, 30)
-            assert next(service.watcher.history.rows())["heat"].equals(data["heat"][:30])
+            assert next(service.watcher.history.rows())["level", "heat"].equals(data["level", "heat"][:30])

@@ -41,7 +41,7 @@ def run_once(plan: Plan) -> dict[str, Any]:
         return {
             "rows": counts["rows"],
             "readings": {name: counts[name] for name in OUTCOMES},
-            "notices": service.troubles(),
+            "notices": list(filter(None, [*service.troubles(), service.source.remark])),
             "events": service.watcher.alarms.select(),
         }
 

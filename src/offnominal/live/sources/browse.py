@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from asyncua import Client, Node, ua
 
+from offnominal.data.schema import by_fold
+from offnominal.words import folded
+
 MOST_NODES = 200_000
 _NODES_PER_REQUEST = 100
 _SERVER = ua.NodeId(ua.Int32(ua.ObjectIds.Server))
@@ -13,8 +16,8 @@ _SERVER = ua.NodeId(ua.Int32(ua.ObjectIds.Server))
 async def find_tags(client: Client, tags: Sequence[str], root: str) -> tuple[dict[str, Node], list[str]]:
     """The variable for each tag that exactly one variable under `root` is named for, and the tags that several are."""
     below = tuple(filter(None, root.split("/")))
-    wanted = set(tags)
-    found: dict[str, list[Node]] = defaultdict(list)
+    wanted, loosely = set(tags), by_fold(tuple(tags))
+    exact, loose = defaultdict[str, list[Node]](list), defaultdict[str, list[Node]](list)  # loose: in another case
     level: list[tuple[Node, tuple[str, ...]]] = [(client.nodes.objects, ())]
     seen = {_SERVER}
     while level:
@@ -30,13 +33,16 @@ async def find_tags(client: Client, tags: Sequence[str], root: str) -> tuple[dic
                     seen.add(identity)
                     level.append((node := client.get_node(identity), path))
                     if child.NodeClass == ua.NodeClass.Variable:
-                        for tag in wanted.intersection(_names(identity, child.DisplayName.Text or "", path)):
-                            found[tag].append(node)
+                        names = set(_names(identity, child.DisplayName.Text or "", path))
+                        for tag in wanted & names:
+                            exact[tag].append(node)
+                        for tag in filter(None, {loosely.get(folded(name)) for name in names - wanted}):
+                            loose[tag].append(node)
             if len(seen) > MOST_NODES:
                 raise LookupError(f"the server has over {MOST_NODES:,} nodes; name a folder with ?root=PATH")
-    return {tag: nodes[0] for tag, nodes in found.items() if len(nodes) == 1}, [
-        tag for tag, nodes in found.items() if len(nodes) > 1
-    ]
+    found = loose | exact
+    single = {tag: nodes[0] for tag, nodes in found.items() if len(nodes) == 1}
+    return single, [tag for tag in found if tag not in single]
 
 
 async def _children(client: Client, nodes: list[Node]) -> list[list[ua.ReferenceDescription]]:

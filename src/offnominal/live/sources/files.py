@@ -65,7 +65,9 @@ class Files(Source):
             self._complain(str(error))
             piece, batch.unreadable = None, 1
         if piece is None:
-            self._places[key] = replace(self._places[key], seen=self._unread.pop(key).seen)
+            place = self._places[key] = replace(self._places[key], seen=self._unread.pop(key).seen)
+            torn = 0 < place.offset < int(place.seen.split()[0])
+            self.remark = f"The last line of {place.name} has no line break, and waits for one." * torn
         else:
             self._places[key], unread.reached = piece.place, piece.place.last
             batch.readings, batch.unreadable = piece.readings, piece.unreadable

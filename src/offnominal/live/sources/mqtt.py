@@ -15,9 +15,11 @@ from offnominal.live.readings import Collector
 from offnominal.live.sources.packets import KEEPALIVE_SECONDS, Line, Message
 from offnominal.live.sources.payloads import Payloads
 from offnominal.live.sources.protocol import RETRY_SECONDS, Address, Batch, Security, Setting, Source
+from offnominal.words import listing
 
 _GATHER_SECONDS = 0.02  # messages that come this close together share one write to disk
 _LULL_SECONDS = 0.005  # a broker that sends nothing for this long may be waiting for acknowledgements
+_UNMATCHED = "the message"
 _MOST_MESSAGES = 10_000
 _QUIET_SECONDS = 1.0  # after this long without a message, the broker's backlog is taken to be through
 
@@ -51,7 +53,8 @@ class Mqtt(Source):
         self._messages: list[Message] = []  # polled, and not yet stored
         self._line: Line | None = None
         self._expects_session = setting.frontier is not None
-        self._missed = self._awaits_answer = False
+        self._tags = listing(setting.schema.names, 4)
+        self._missed = self._awaits_answer = self._matched = False
         self._tried_at = self._heard_at = -RETRY_SECONDS
 
     def poll(self, timeout: float) -> Batch:
@@ -72,6 +75,11 @@ class Mqtt(Source):
                 unreadable += 1
                 if not self.problem.startswith("a payload"):  # one line in the log, however many there are
                     self._complain(f"a payload on {topic!r} was skipped: {error}")
+        self._matched |= bool(len(fresh) or len(retained))
+        if not (self._matched or self.problem):
+            self._complain(f"{_UNMATCHED} on {self._messages[0][0]!r} names none of the model's tags: {self._tags}")
+        elif self._matched and (not self.problem or self.problem.startswith(_UNMATCHED)):
+            self._complain(self._payloads.doubt)
         missed, self._missed = self._missed, False
         return Batch(fresh.frame(), retained.frame(), unreadable=unreadable, missed=missed)
 

@@ -15,6 +15,7 @@ from offnominal.live.sources.protocol import Setting
 
 LARGEST_PAYLOAD = 1 << 20
 _TIME_KEYS = ("time", "timestamp", "ts", "datetime", "_time", "t")
+_OTHER_KEYS = ("tag", "name", "id"), ("value", "v"), ("quality", "q"), ("values", "fields", "readings", "metrics")
 _GOOD = ("good", "ok", "true", "192")  # 192 is classic OPC's
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -23,11 +24,14 @@ class Payloads:
     def __init__(self, setting: Setting) -> None:
         self._schema, self._options = setting.schema, setting.options
         self._clock = Clock(setting.schema.zone)
-        self._time_keys = [key.casefold() for key in (setting.options.time_column, *_TIME_KEYS) if key]
+        self._meanings = [key.casefold() for key in (setting.options.time_column, *_TIME_KEYS) if key], *_OTHER_KEYS
+        self._topics: dict[str, str] = {}  # on which each tag first came
+        self.doubt = ""
         self._latest = setting.frontier or 0
         self._stamps = lru_cache(1024)(self._parse_time)
         self._tag_of = lru_cache(1 << 16)(self._topic_tag)
-        self._fields = lru_cache(1024)(self._field_names)
+        self._named = lru_cache(1 << 16)(self._find_named)
+        self._layout = lru_cache(1 << 12)(self._find_layout)
 
     def read(self, topic: str, payload: bytes | bytearray, into: Collector) -> None:
         """Add the readings of the model's tags. ValueError says what is wrong with a payload."""
@@ -45,41 +49,57 @@ class Payloads:
             document = text.strip()
         for row in document if isinstance(document, list) else [document]:
             if isinstance(row, dict):
-                self._read_row(row, tag, into)
+                try:
+                    self._read_row(row, topic, tag, None, into)
+                except RecursionError:
+                    raise ValueError("it is nested too deeply") from None
             elif tag is not None and row is not None:
                 into.add(plant_now(self._clock), tag, row)
 
-    def _read_row(self, row: dict[str, Any], tag: str | None, into: Collector) -> None:
-        time, name, value, quality, nested = self._fields(tuple(row))
-        stamp = self._stamp(row[time]) if time else plant_now(self._clock)
-        tag = str(row[name]) if name else tag
-        if tag is not None and value:
+    def _read_row(self, row: dict[str, Any], topic: str, tag: str | None, stamp: int | None, into: Collector) -> None:
+        """`tag` and `stamp` stand unless the row has its own."""
+        (time, name, value, quality, nested), tags = self._layout(topic, tuple(row))
+        stamp = self._stamp(row[time]) if time else stamp or plant_now(self._clock)
+        tag = (name and self._named(str(row[name]))) or tag
+        if value and tag is not None:
             good = not quality or str(row[quality]).casefold().startswith(_GOOD)
-            if tag in self._schema.columns and (row[value] is not None or not good):
+            if row[value] is not None or not good:
                 into.add(stamp, tag, row[value] if good else None)
             return
-        tags = self._schema.columns
-        for tag, reading in (row[nested] if nested and isinstance(row[nested], dict) else row).items():
-            if reading is not None and tag in tags:
+        for key, tag in tags:
+            if isinstance(reading := row[key], dict) and self._layout(topic, tuple(reading))[0][2]:
+                self._read_row(reading, topic, tag, stamp, into)
+            elif reading is not None:
                 into.add(stamp, tag, reading)
+        inner = row[nested] if nested else ()
+        for part in inner if isinstance(inner, list) else [inner]:
+            if isinstance(part, dict):
+                self._read_row(part, topic, None, stamp, into)
 
-    def _field_names(self, keys: tuple[str, ...]) -> list[str | None]:
-        """Which keys hold the time, the tag's name, its value, its quality, and a nested row."""
+    def _find_layout(self, topic: str, keys: tuple[str, ...]) -> tuple[list[str | None], list[tuple[str, str]]]:
+        """Which keys hold the time, a name, a value, its quality and nested rows; and the keys that are tags."""
         spelled = {key.casefold(): key for key in keys if key not in self._schema.columns}
-        meanings = (
-            self._time_keys,
-            ("tag", "name"),
-            ("value", "v"),
-            ("quality", "q"),
-            ("values", "fields", "readings"),
-        )
-        return [next((spelled[word] for word in words if word in spelled), None) for words in meanings]
+        fields = [next((spelled[word] for word in words if word in spelled), None) for words in self._meanings]
+        own = self._schema.respelled([key for key in keys if key not in fields])
+        tags = [(key, tag) for key in keys if (tag := own.get(key, key)) in self._schema.columns]
+        for _, tag in tags:
+            self._claim(tag, topic)
+        return fields, tags
+
+    def _find_named(self, name: str) -> str | None:
+        return name if name in self._schema.columns else self._schema.respelled([name]).get(name)
 
     def _topic_tag(self, topic: str) -> str | None:
         """The longest end of the topic that is a tag's name."""
         levels = topic.split("/")
         ends = (joint.join(levels[first:]) for first in range(len(levels)) for joint in "/.")
-        return next((end for end in ends if end in self._schema.columns), None)
+        if tag := next(filter(None, map(self._find_named, ends)), None):
+            self._claim(tag, topic)
+        return tag
+
+    def _claim(self, tag: str, topic: str) -> None:
+        if (first := self._topics.setdefault(tag, topic)) != topic and not self.doubt:
+            self.doubt = f"{tag} comes on both {first!r} and {topic!r}. If they are not one sensor, narrow the topic"
 
     def _stamp(self, time: Any) -> int:
         if isinstance(time, bool) or not isinstance(time, (str, int, float)):

@@ -59,6 +59,7 @@ class Source(ABC):
     drained = False  # the last poll found nothing more to come for now
     vouches = False  # while it is connected, a tag that it does not report has not changed
     problem = ""  # the latest, in words
+    remark = ""  # on what it holds back
 
     @abstractmethod
     def poll(self, timeout: float) -> Batch:
