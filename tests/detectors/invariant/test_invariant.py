@@ -123,6 +123,14 @@ def test_a_glitch_in_training_does_not_widen_a_limit():
 def test_an_interlock_that_training_never_tested_is_kept():
     found = case("""rules = [{ rule = 'valve == "SHUT"', when = "level > 900" }]""", shifted("level", 1000))
     assert alarms(found)[0] == 100 and found.result.events[0].suspects[0].expected == "SHUT"
+    assert "never applied" in remarks(found)
+
+
+def test_a_division_by_zero_is_skipped_and_blinds_nothing():
+    zeroed = pl.col("B") * (pl.col("valve") == "OPEN")
+    train, test = TRAIN.with_columns(zeroed), shifted("A", 1).with_columns(zeroed)
+    found = case('rules = ["A / B == 1"]', test, train)
+    assert "divides by 0" in remarks(found) and 100 <= alarms(found)[0] < 105 and alarms(found)[-1] < 260
 
 
 def test_a_condition_that_training_breaks_for_moments_alarms_when_it_lasts():

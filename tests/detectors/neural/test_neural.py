@@ -13,6 +13,7 @@ ROW = pl.int_range(pl.len())
 FAULTY = ROW.is_between(200, 260)
 TRAIN, HEALTHY = normal_plant(1500, 0), normal_plant(400, 1)
 TEST = HEALTHY.with_columns(pl.col("flow") + pl.when(FAULTY).then(15).otherwise(0))
+GAINS = {"amps": 3, "flow": 10, "pressure": 0.5}  # what a unit of load adds
 PRIOR = 'parameters = { k = 1, c = 0 }\nrules = ["flow == k * amps + c"]'
 
 
@@ -39,11 +40,16 @@ def test_the_faulty_tag_is_blamed_and_context_never_is(model):
 
 
 def test_only_the_prior_sees_a_consistent_change_that_the_context_does_not_explain():
-    gains = {"amps": 3, "flow": 10, "pressure": 0.5}
     false_load = pl.when(FAULTY).then(1).otherwise(0)
-    test = HEALTHY.with_columns(pl.col(tag) + gain * false_load for tag, gain in gains.items())
+    test = HEALTHY.with_columns(pl.col(tag) + gain * false_load for tag, gain in GAINS.items())
     assert not CASES["vae-lstm"].model.detect(test).events
     assert CASES["pc-vae-lstm"].model.detect(test).scores["alarm"][200:261].all()
+
+
+def test_without_weight_on_the_level_only_broken_relations_count():
+    far = HEALTHY.with_columns(pl.col(tag) + 20 * gain for tag, gain in GAINS.items())
+    weighted, unweighted = (case("ae", f"epochs = 4\nlevel_weight = {weight}", test=far).result for weight in (1, 0))
+    assert weighted.scores["score"].mean() > 2 * unweighted.scores["score"].mean()
 
 
 def test_the_layers_learn_what_no_straight_line_can():

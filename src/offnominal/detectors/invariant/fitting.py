@@ -1,6 +1,6 @@
 """The unknown coefficients and the tolerances of rules, from normal rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def learn_rules(settings: InvariantSettings, training: Training) -> tuple[Rulebo
     coefficients = estimate(clauses, training, settings.parameters, ("linear", "soft_l1", "soft_l1"))
     book = fit_rulebook(clauses, training, coefficients)
     remarks = [f"{name} is fitted as {value:.5g}." for name, value in coefficients.items()]
+    remarks += _unchecked(clauses, training, coefficients)
     breaches = sum(book.breached(book.measure(book.start(), rows)[0]).sum(axis=0) for rows in training.stretches())
     for words, kind, offset, spread, rows in zip(
         book.words, book.kinds, book.offsets, book.spreads, np.array(breaches)
@@ -37,20 +38,29 @@ def learn_rules(settings: InvariantSettings, training: Training) -> tuple[Rulebo
             remarks.append(f"Training breaks the limit {words} on {count(rows, 'row')}. Such rows will alarm.")
         elif kind == "==" and abs(offset) > BAND * spread:
             remarks.append(f"In training the sides of {words} differ by {number(offset)}, which is taken as normal.")
-    return book, coefficients, remarks
+    return book, coefficients, list(dict.fromkeys(remarks))
 
 
 def _refuse_untested(clauses: Sequence[Clause], training: Training, start: dict[str, float]) -> None:
     """A limit, or an equality of states, stands without training. Anything else needs rows to be fitted on."""
     for clause in clauses:
         residual, difference = np.concatenate(_calculate([clause.residual, clause.difference], training, start)).T
-        exact = clause.kind != "==" or not (difference % 1 > 0).any()
+        exact = clause.kind != "==" or not (difference > np.floor(difference)).any()
         rows = np.isfinite(residual).sum()
         if rows < _FEWEST_ROWS and (not exact or set(names(clause.difference)) & set(start)):
             raise InputError(
                 f"The rule {clause.words} can be checked on {count(rows, 'row')} of training, too few to fit it. "
                 "Check its `when`, its durations and its starting values, or give it numbers and a tolerance."
             )
+
+
+def _unchecked(clauses: Sequence[Clause], training: Training, coefficients: dict[str, float]) -> Iterator[str]:
+    residuals = np.concatenate(_calculate([clause.residual for clause in clauses], training, coefficients))
+    for clause, residual in zip(clauses, residuals.T):
+        if rows := np.isinf(residual).sum():
+            yield f"The rule {clause.words} divides by 0 or overflows on {count(rows, 'row')}. Such rows are skipped."
+        elif np.isnan(residual).all():
+            yield f"The rule {clause.words} never applied in training. It stands as written."
 
 
 def estimate(

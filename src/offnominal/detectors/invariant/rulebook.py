@@ -52,6 +52,7 @@ class Rulebook(Record):
         values = {name: block.values[:, column] for name, column in self.columns.items()}
         results = np.array(self._calculation(values, state)).T
         residuals, slopes = np.split(results, [len(self.kinds)], axis=1)
+        residuals = np.where(np.isinf(residuals), np.nan, residuals)  # as for a ratio to a flow of 0
         strengths = np.clip((residuals - self.offsets) / self.spreads, -_FURTHEST, _FURTHEST)
         clauses = self.pairs[:, 1]
         slopes = np.where(np.isfinite(slopes + strengths[:, clauses]), slopes, 0) / self.spreads[clauses]

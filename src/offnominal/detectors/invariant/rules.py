@@ -83,7 +83,7 @@ def read_clauses(settings: InvariantSettings, schema: Schema) -> list[Clause]:
 
 
 def _read(text: str, place: str, scope: Scope, schema: Schema) -> Node:
-    """A counter reaches a detector as its rise in each step, so its change is the sum of those and its total is lost."""
+    """A counter reaches a detector as its rise in each step, so its change is their sum and its total is lost."""
     counters = {named(tag.name) for tag in schema.tags if tag.counter}
 
     def rebuild(node: Node, args: list[tuple[Node, set[str]]]) -> tuple[Node, set[str]]:

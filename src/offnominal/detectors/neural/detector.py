@@ -37,7 +37,8 @@ class Neural(Detector):
         stretches = [_channels(*network(network.start(), block)) for block in training.stretches()]
         resolution = network.scaling.resolution / network.scaling.unit
         # Neither the rounding of a steady reading nor an instrument's drift averages out.
-        lasting = np.maximum(np.concatenate([resolution, 0 * resolution]), settings.drift)
+        drift = settings.drift * network.scaling.gain
+        lasting = np.concatenate([np.maximum(resolution, drift), drift])
         spreads = np.maximum(Accumulator.fit(stretches, np.tile(resolution, 2)).spreads, lasting)
         detector = cls(
             subjects=tuple(schema.names[column] for column in network.features.columns[: len(watched)]),

@@ -91,10 +91,11 @@ class Scaling(Record):
         """The tags (rows, tags) and the context (rows, context features)."""
         scaled = _filled(np.clip((features - self.centre) / self.spread, -_FURTHEST, _FURTHEST), self.precision)
         tags, context = np.split(scaled, [len(self.unit)], axis=1)
-        return (tags - context @ self.baseline) * self._gain, context
+        return (tags - context @ self.baseline) * self.gain, context
 
     @cached_property
-    def _gain(self) -> Array:
+    def gain(self) -> Array:
+        """Each tag's whole spread, in its `unit`."""
         return self.spread[: len(self.unit)] / self.unit
 
 
