@@ -153,3 +153,18 @@ def test_a_small_fault_is_found_where_a_huge_one_cannot_be_judged(tmp_path):
     found = smallest_faults(offnominal.fit(frame[:1000], config), frame[1000:], tags=["a"])
     assert 0.001 < found.catches[0].size < 0.03
     assert "In a, a very large fault raises no alarm" in found.notices[-1]
+
+
+@pytest.mark.parametrize("blank", ["", "nan"])
+@pytest.mark.parametrize("warm_up", [1, 30])
+def test_first_rows_with_no_score_are_kept(tmp_path, blank, warm_up):
+    (path := tmp_path / "scores.csv").write_text("Score,Label\n" + f"{blank},1\n" * warm_up + "0.2,0\n0.9,1\n" * 10)
+    figures = evaluate_files([path], "label", 0.5).figures
+    assert [figures[key] for key in ("tp", "fn", "tn", "unjudged")] == [10, warm_up, 10, warm_up]
+
+
+def test_files_of_bare_numbers(tmp_path):
+    np.savetxt(scores := tmp_path / "scores.txt", [0.1, 0.9, 0.7])
+    np.savetxt(labels := tmp_path / "labels.txt", [0, 1, 0])
+    figures = evaluate_files([scores], labels, 0.5).figures
+    assert [figures[key] for key in ("tp", "fp", "fn", "tn")] == [1, 1, 0, 1]

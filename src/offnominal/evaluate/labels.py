@@ -118,6 +118,8 @@ def read_labels(source: Any, rows: Rows, column: str | None = None, abnormal: An
 
     `column` names the labels within a file. `abnormal` gives the values that mean so, unless they are 0/1 or words.
     """
+    if isinstance(source, str) and source not in rows.columns and not Path(source).exists():
+        source = next((name for name in rows.columns if name.casefold() == source.casefold()), source)
     if isinstance(source, str) and source in rows.columns:
         return _of_rows(rows.select(source), rows.stamps(), rows.name, abnormal)
     if isinstance(source, str | Path):

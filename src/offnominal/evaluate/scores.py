@@ -44,6 +44,7 @@ def evaluate_files(
     options, sources = checked(ReadOptions, reading, "Reading"), {}
     for path in paths:
         cells = read_cells(path)
+        cells = cells.rename({"": "score"}) if cells.columns == [""] else cells  # bare numbers, with no header
         for column in columns or ["score"]:
             name = column if len(paths) == 1 and columns else f"{path}: {column}" if len(columns) > 1 else str(path)
             sources[name] = cells, column, Rows.of_cells(cells, str(path), options)
@@ -57,7 +58,7 @@ def _evaluate(
 ) -> Evaluation:  # fmt: skip
     given = [] if threshold is None else np.ravel(threshold).tolist()
     if not sources or len(given) not in (0, 1, len(sources)) or not np.isfinite([*given, *limits]).all():
-        raise InputError(f"Give one finite threshold, or one for each of the {len(sources)} sets of scores.")
+        raise InputError("Give one finite threshold, or one for each set of scores, and finite limits.")
     sign = -1 if lower_is_worse else 1
     entries: list[Entry] = []
     tables: list[ThresholdTable] = []

@@ -79,7 +79,8 @@ def find_head(rows: list[Row]) -> Head:
         grouped = sum(map(bool, rows[top])) > 1  # a lone cell is a title
         names = _under(rows[top], names, len(set(named)) < len(named)) if grouped else names
     # Rows just above the first readings that hold numbers are readings with a broken time.
-    while body - 1 > row and _holds_numbers(rows[body - 1], anchor):
+    clocked = row in timed or is_stamp(rows[data[-1]][anchor])
+    while body - 1 > row and _holds_numbers(rows[body - 1], anchor, clocked):
         body -= 1
     units = max(rows[top + 1 : row] + rows[row + 1 : body], key=_unit_share, default=[])
     units = units if _unit_share(units) or body == row + 2 else []
@@ -103,10 +104,10 @@ def _anchor(rows: list[Row]) -> tuple[int, list[int]]:
     return 0, []
 
 
-def _holds_numbers(row: Row, anchor: int) -> bool:
+def _holds_numbers(row: Row, anchor: int, clocked: bool) -> bool:
     numbers = [cell for cell in row if vocabulary.NUMBER.fullmatch(cell)]
     time = "".join(row[anchor : anchor + 1])
-    return time[:1].isdigit() or (bool(numbers) if time else not all(map(str.isdigit, numbers)))
+    return time[:1].isdigit() or (bool(numbers) if time or not clocked else not all(map(str.isdigit, numbers)))
 
 
 def _is_role(name: str) -> bool:
