@@ -17,8 +17,8 @@ from offnominal.evaluate.measures import false_events
 from offnominal.fusion.calibration import ROWS_PER_FALSE_EVENT
 from offnominal.fusion.cases import Cases, Costs
 from offnominal.fusion.nodes import AT_LIMIT, FUNCTIONS, MAX, probability
-from offnominal.fusion.search import search
-from offnominal.fusion.tree import Node, Tree
+from offnominal.fusion.search import check_search, search
+from offnominal.fusion.tree import Node, Tree, entries
 from offnominal.model import Model
 from offnominal.pipeline.sources import Source
 from offnominal.progress import track
@@ -94,6 +94,7 @@ def tune(
     names, layout, notices = model.ensemble.names, model.knowledge.layout, list[str]()
     if len(names) < 2:
         raise InputError("This model has one detector, so there is nothing to combine. List several in a config.")
+    check_search(len(names), method, nodes)
     table = model.monitor().read(data, logs, **reading)
     found = read_labels(labels, Rows.of(table), label_column, abnormal)
     result = model.detect(found.hidden_from(table, model.knowledge, notices))
@@ -112,15 +113,19 @@ def tune(
         nonlocal tried
 
         def cost(candidate: Model) -> float:
+            nonlocal tried
+            tried += 1
             return _mistakes(_alarms(candidate, scores) & rows, truth & rows, costs).cost
 
         cases = Cases(names, *_cases(scores, truth, rows), costs=costs)
-        candidates = [_by_entry(model, nodes, threshold, cost)]
+        least, best = _by_entry(model, nodes, threshold, cost)
         for level in _THRESHOLDS if threshold is None else [threshold]:
-            best = search(replace(cases, threshold=level), method, nodes, seed)
-            tried += best.trees_tried
-            candidates.append(model.with_tree(str(best.tree), threshold))
-        return min(candidates, key=cost)
+            if least > 0:
+                searched = search(replace(cases, threshold=level), method, nodes, seed)
+                tried += searched.trees_tried
+                if (own := cost(candidate := model.with_tree(str(searched.tree), threshold))) < least:
+                    least, best = own, candidate
+        return best
 
     # Each incident goes with the normal time around it, and they are dealt out in turn.
     edges = [(stop + first) // 2 for (_, stop), (first, _) in zip(incidents, incidents[1:])]
@@ -137,21 +142,21 @@ def tune(
     return Tuning(chosen, str(learned.ensemble.tree), held_out, usual, len(incidents), tried, notices + result.notices)
 
 
-def _by_entry(model: Model, nodes: Sequence[str], threshold: float | None, cost: Callable[[Model], float]) -> Model:
+def _by_entry(
+    model: Model, nodes: Sequence[str], threshold: float | None, cost: Callable[[Model], float]
+) -> tuple[float, Model]:
     """A max over the config's entries, the members of each under the node that suits them. Few incidents show this."""
     names, best = model.ensemble.names, model.with_tree(None)
-    entries: dict[str, tuple[int, ...]] = {}
-    for column, name in enumerate(names):
-        entries[name.partition(":")[0]] = (*entries.get(name.partition(":")[0], ()), column)
-    parts: list[Node | int] = [Node(MAX, own) if len(own) > 1 else own[0] for own in entries.values()]
-    for place, own in enumerate(entries.values()):
+    least, groups = cost(best), [*entries(names).values()]
+    parts: list[Node | int] = [Node(MAX, own) if len(own) > 1 else own[0] for own in groups]
+    for place, own in enumerate(groups):
         for function, node in enumerate(FUNCTIONS):
             if len(own) > 1 and node in nodes and "max" in nodes:
                 changed = [*parts[:place], Node(function, own), *parts[place + 1 :]]
                 candidate = model.with_tree(str(Tree(Node(MAX, tuple(changed)), names)), threshold)
-                if cost(candidate) < cost(best):
-                    parts, best = changed, candidate
-    return best
+                if (own_cost := cost(candidate)) < least:
+                    least, parts, best = own_cost, changed, candidate
+    return least, best
 
 
 def _check(threshold: float, costs: Costs) -> None:

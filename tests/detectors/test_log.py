@@ -144,6 +144,16 @@ def test_numbers_as_logs_write_them(usual, odd, fine):
     assert f"has {odd} where" in event.summary
 
 
+def test_evaluate_takes_labels_by_key_as_they_are_written(command, tmp_path):
+    for name, logs in ("train", KEYED.train_logs), ("test", KEYED.test_logs):
+        logs.select("time", "message", job=pl.col("job").str.replace("J", "00")).write_csv(tmp_path / f"{name}.csv")
+    (tmp_path / "plant.toml").write_text(KEYED.config)
+    (tmp_path / "labels.csv").write_text("job,label\n00100,1\n00104,0\n00108,1\n")
+    command("fit", "--log", tmp_path / "train.csv", "--config", tmp_path / "plant.toml", "-o", tmp_path / "model")
+    ran = command("evaluate", tmp_path / "model", "--log", tmp_path / "test.csv", "--labels", tmp_path / "labels.csv")
+    assert "1 of 2 abnormal keys, and alarmed on 0 normal keys" in ran.out
+
+
 def test_keys_that_began_before_the_log_are_not_faulty():
     assert not KEYED.model.detect(KEYED.test[50:], jobs(1, 660).filter(SECOND >= 50)).alarms
 

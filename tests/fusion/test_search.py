@@ -24,6 +24,7 @@ def test_the_search_computes_nodes_as_the_model_does(function):
     chances = np.random.default_rng(0).random((500, 4)).round(1)
     chances[np.random.default_rng(1).random(chances.shape) < 0.4] = np.nan
     values = Cases(tuple("abcd"), chances[:, None], np.ones(500, bool)).workspace(np.arange(500))[0]
+    values = np.tile(values[..., 0], (2, 1))
     fill(FUNCTIONS.index(function), np.arange(4), values, 4, 0, 500, np.empty(500, np.float32))
     exact = probability(Tree.parse(f"{function}(a, b, c, d)", "abcd").combine(score_of(chances))[0])
     assert values[4] == pytest.approx(np.nan_to_num(exact, nan=-1), abs=1e-6)

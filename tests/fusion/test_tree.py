@@ -48,14 +48,23 @@ def test_huge_scores_keep_their_size():
 def test_weights_follow_the_path_to_the_root():
     tree = Tree.parse("max(a, min(b, c), d)", "abcde")
     scores = np.array([[0.5, 9, 0.1, 0.2, 9], [1.5, 9, 3, NAN, 9]])
-    assert tree.combine(scores)[1].tolist() == [[1, 0, 0, 0, 0], [1, 1, 1, 0, 0]]
+    assert tree.combine(scores)[1].tolist() == [[1, 0, 0, 0, 0], [1, 0.1, 0.1, 0, 0]]
     assert tree.unused == ("e",) and not tree.is_max
+
+
+@pytest.mark.parametrize("function", ["min", "mean", "vote", "negotiate"])
+def test_the_parts_of_a_node_add_up_to_its_squared_score(function):
+    scores = np.random.default_rng(0).exponential(size=(50, 4))
+    score, weights = Tree.parse(f"{function}(a, b, mean(c, d))", "abcd").combine(scores)
+    assert (weights * scores**2).sum(axis=1) == pytest.approx(score**2)
 
 
 def test_an_entry_stands_for_its_members_and_text_round_trips():
     names = ["tank", "amps:FT-101.PV", 'amps:6" pipe (a, b)']
     tree = Tree.parse("max( tank,mean(amps))", names)
-    assert str(tree) == 'max(tank, mean(amps:FT-101.PV, "amps:6"" pipe (a, b)"))'
+    assert str(tree) == "max(tank, mean(amps))"
+    tree = Tree.parse("max(tank, amps)", names)
+    assert str(tree) == 'max(tank, amps:FT-101.PV, "amps:6"" pipe (a, b)")'
     assert Tree.parse(str(tree), names) == tree
     assert Tree.parse("amps", names).is_max
 

@@ -21,7 +21,9 @@ Order = Annotated[int, Field(ge=0, le=24)]
 
 
 class ArmaSettings(ForecastSettings):
-    order: tuple[Order, Order] | None = None  # AR and MA terms; by default chosen from the data
+    order: tuple[Order, Order] | None = Field(
+        default=None, description="The numbers of AR and MA terms. By default they are chosen from the data."
+    )
 
 
 class Process(TagModel):

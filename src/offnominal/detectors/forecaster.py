@@ -23,7 +23,7 @@ _BAND = 3.0
 
 
 class ForecastSettings(Settings):
-    tags: tuple[str, ...] = Field(default=("*",), min_length=1)
+    tags: tuple[str, ...] = Field(default=("*",), min_length=1, description="The tags to forecast, as names or globs.")
 
 
 class TagModel(Record):

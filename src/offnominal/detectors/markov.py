@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from offnominal.arrays import Array, kernel
 from offnominal.data.block import Block
@@ -28,7 +29,9 @@ _FINE, _CHANGE, _SHORT, _LONG = range(4)
 
 
 class MarkovSettings(Settings):
-    tags: tuple[str, ...] = ()  # by default every text tag, and every numeric one with few values
+    tags: tuple[str, ...] = Field(
+        default=(), description=f"Names or globs. By default every text tag, and any with up to {FEW_VALUES} values."
+    )
 
 
 class Markov(Detector):

@@ -14,8 +14,10 @@ _LEAST_WINDOWS, _MOST_WINDOWS = 20, 8000
 
 
 class MlpSettings(ForecastSettings):
-    lags: int = Field(default=8, ge=1, le=500)
-    hidden: tuple[Annotated[int, Field(ge=1, le=512)], ...] = Field(default=(16,), min_length=1, max_length=4)
+    lags: int = Field(default=8, ge=1, le=500, description="How many past readings a forecast uses.")
+    hidden: tuple[Annotated[int, Field(ge=1, le=512)], ...] = Field(
+        default=(16,), min_length=1, max_length=4, description="The units in each hidden layer."
+    )
 
 
 class Network(TagModel):

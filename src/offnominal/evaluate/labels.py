@@ -17,6 +17,7 @@ import polars as pl
 from offnominal.arrays import Array, spans
 from offnominal.data.periods import Periods
 from offnominal.data.reading import read_cells
+from offnominal.data.reading.values import as_text
 from offnominal.data.table import Table
 from offnominal.errors import InputError, nearest
 from offnominal.evaluate.rows import Rows, moments_of, named_column, pick_column, time_column
@@ -137,8 +138,9 @@ def read_labels(source: Any, rows: Rows, column: str | None = None, abnormal: An
         return Labels(periods=_periods(cells, start.name, end.name, rows, place), column=column)
 
     times = time_column(cells, rows.options.time_column if rows.options.time_column in cells.columns else None)
-    if rows.keyed and times is None and cells.dtypes[0] == pl.String:
-        return _of_keys(cells, column, place, abnormal)
+    if rows.keyed and times is None and cells.width > 1:
+        written = read_cells(source, numbers=False) if isinstance(source, str | Path) else cells  # 0041 is not 41
+        return _of_keys(cells.with_columns(as_text(written.to_series())), column, place, abnormal)
     values = _label_column(cells.drop([] if times is None else [times.name]), column, place)
     stamps = rows.stamps()
     if times is not None and rows.clock and not rows.clock.runs and not times.has_nulls():

@@ -46,7 +46,7 @@ class Rows:
             lambda: select("time").to_physical().to_numpy(),
             Clock(table.zone, table.runs),
             table.options,
-            table.lines is not None,
+            table.lines is not None and table.lines["key"].count() > 0,
         )
 
     @classmethod

@@ -50,9 +50,8 @@ class Cases:
         return contested if len(contested) else np.arange(1)
 
     def workspace(self, chosen: Array) -> tuple[Array, Array, float]:
-        """The values, stakes and threshold that the kernels in `moves` take, for some of the cases."""
-        offers = np.nan_to_num(self.probabilities[chosen], nan=ABSTAINS).reshape(-1, len(self.names))
-        values = np.zeros((3 * len(self.names), len(offers)), np.float32)
-        values[: len(self.names)] = offers.T
+        """Some of the cases for the kernels in `moves`: offers (detectors, cases, rows), stakes and the threshold."""
+        offers = np.nan_to_num(self.probabilities[chosen].astype(np.float32), nan=ABSTAINS, copy=False)
         stakes = np.where(self.anomalous[chosen], -self.costs.miss, self.costs.false_alarm).astype(np.float32)
-        return values, stakes, self.threshold * (1 + 2e-6)  # clear of single precision's rounding
+        threshold = self.threshold * (1 + 2e-6)  # clear of single precision's rounding
+        return np.ascontiguousarray(offers.transpose(2, 0, 1)), stakes, threshold

@@ -75,6 +75,16 @@ def _blend(function: int, scores: Array, pull: Array) -> float:
 
 
 @kernel
+def _share_out(score: float, scores: Array, pull: Array) -> None:
+    """Scale `pull` so that the children's squared scores add up to their node's, as the alarm machine takes them to."""
+    total = 0.0
+    for child in range(len(scores)):
+        total += pull[child] * min(scores[child], _HUGE) ** 2
+    for child in range(len(scores)):
+        pull[child] *= min(score, _HUGE) ** 2 / total if total > 0 else 1.0
+
+
+@kernel
 def evaluate(functions: Array, firsts: Array, children: Array, scores: Array, values: Array, weights: Array) -> None:
     """Fill `values` (rows, nodes) with every inner node's score, and `weights` (rows, detectors).
 
@@ -101,6 +111,8 @@ def evaluate(functions: Array, firsts: Array, children: Array, scores: Array, va
                 values[row, node] = _blend(functions[node], offers[first:stop], pull[first:stop])
             else:
                 values[row, node] = _choose(functions[node], offers[first:stop], pull[first:stop])
+            if functions[node] != MAX:
+                _share_out(values[row, node], offers[first:stop], pull[first:stop])
         for node in range(nodes - 1, -1, -1):
             for edge in range(firsts[node], stops[node]):
                 child, weight = judging[edge], carried[node] * pull[edge]

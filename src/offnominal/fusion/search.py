@@ -14,11 +14,13 @@ from offnominal.fusion.cases import Cases
 from offnominal.fusion.moves import fill, price
 from offnominal.fusion.nodes import FUNCTIONS
 from offnominal.fusion.tree import Node, Tree
+from offnominal.fusion.walker import Walker
 from offnominal.words import SECOND, duration, listing
 
 SEARCHES = ("enumerate", "anneal", "greedy")
 PAPER_NODES = ("max", "mean", "negotiate")
 MOST_DETECTORS = 500
+_MOST_OFFERS = 20_000_000  # a walk sees a sample of a larger table
 _QUICK, _BEARABLE = 5, 1800  # seconds of enumeration: to be the default, and to be allowed
 
 
@@ -29,19 +31,27 @@ class Found(NamedTuple):
     search: str
 
 
-def search(cases: Cases, method: str | None = None, nodes: Sequence[str] = PAPER_NODES, seed: int = 0) -> Found:
-    """The best tree found, with each detector in it once. By default all trees are tried, if that is quick."""
+def check_search(detectors: int, method: str | None, nodes: Sequence[str]) -> None:
     for word, known in [*((node, FUNCTIONS) for node in nodes or [""]), (method or SEARCHES[0], SEARCHES)]:
         if word not in known:
             raise InputError(f'"{word}" is not one of {listing(known)}.{nearest(word, known)}')
-    if not 2 <= len(cases.names) <= MOST_DETECTORS:
-        raise InputError(f"A search needs from 2 to {MOST_DETECTORS} detectors, and there are {len(cases.names)}.")
+    if not 2 <= detectors <= MOST_DETECTORS:
+        raise InputError(f"A search needs from 2 to {MOST_DETECTORS} detectors, and there are {detectors}.")
+
+
+def search(cases: Cases, method: str | None = None, nodes: Sequence[str] = PAPER_NODES, seed: int = 0) -> Found:
+    """The best tree found, with each detector in it once. By default all trees are tried, if that is quick."""
+    check_search(len(cases.names), method, nodes)
     allowed = sorted({FUNCTIONS.index(node) for node in nodes})
     trees = tree_count(len(cases.names), len(allowed))
     seconds = min(trees, 10**30) * (2e-5 + 4e-9 * len(cases.contested()) * cases.probabilities.shape[1])
     method = method or ("enumerate" if seconds < _QUICK else "anneal")
     if method != "enumerate":
-        tree, trees = (anneal if method == "anneal" else greedy)(cases, allowed, np.random.default_rng(seed))
+        random = np.random.default_rng(seed)
+        chosen = random.permutation(cases.contested())[: _MOST_OFFERS // cases.probabilities[0].size]
+        walker = Walker(*cases.workspace(chosen), allowed, random)
+        (anneal if method == "anneal" else greedy)(walker)
+        tree, trees = Tree(walker.best, cases.names), walker.tried
     elif seconds < _BEARABLE:
         tree, trees = _enumerate(cases, allowed)
     else:
@@ -71,9 +81,9 @@ def _splits(leaves: tuple[int, ...]) -> list[tuple[tuple[int, ...], tuple[int, .
 
 
 def _enumerate(cases: Cases, allowed: list[int]) -> tuple[Tree, int]:
-    values, stakes, threshold = cases.workspace(cases.contested())
-    leaves, rows = len(cases.names), values.shape[1]
-    spare = np.empty(rows, np.float32)
+    offers, stakes, threshold = cases.workspace(cases.contested())
+    leaves, rows = len(offers), offers[0].size
+    values, spare = np.tile(offers.reshape(leaves, rows), (2, 1)), np.empty(rows, np.float32)
 
     def forests(group: tuple[int, ...], free: int, several: bool) -> Iterator[tuple[tuple, tuple[int, ...], int]]:
         """Each set of trees over the leaves, the rows of `values` that hold them, and the next free row."""

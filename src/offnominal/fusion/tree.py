@@ -13,12 +13,24 @@ from offnominal.errors import InputError, nearest
 from offnominal.fusion.nodes import FUNCTIONS, MAX, NEGOTIATE, evaluate, negotiation, probability, score_of
 from offnominal.words import listing
 
-__all__ = ["Node", "Tree", "probability", "score_of"]
+__all__ = ["Node", "Tree", "entries", "probability", "score_of"]
 
 MOST_LEAVES = 20_000
 MOST_DEPTH = 100
 _BARE = r"""[^\s(),"']+"""
 _TOKEN = re.compile(rf""""(?:[^"]|"")*+"|'[^']*+'|{_BARE}|\S""")
+
+
+def entries(names: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    """The places of the detectors that each entry of the config made: `amps` makes `amps:TAG`."""
+    members: dict[str, list[int]] = {}
+    for column, name in enumerate(names):
+        members.setdefault(name.partition(":")[0], []).append(column)
+    return {entry: tuple(own) for entry, own in members.items()}
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(_BARE, name) else '"' + name.replace('"', '""') + '"'
 
 
 class Node(NamedTuple):
@@ -54,9 +66,13 @@ class Tree:
     def text(self, part: Node | int) -> str:
         """A part of the tree, as `parse` reads it."""
         if isinstance(part, Node):
-            return f"{FUNCTIONS[part.function]}({', '.join(map(self.text, part.children))})"
-        name = self.names[part]
-        return name if re.fullmatch(_BARE, name) else '"' + name.replace('"', '""') + '"'
+            children = self._entry_of.get(part.children) or ", ".join(map(self.text, part.children))
+            return f"{FUNCTIONS[part.function]}({children})"
+        return _quoted(self.names[part])
+
+    @cached_property
+    def _entry_of(self) -> dict[tuple, str]:
+        return {own: _quoted(entry) for entry, own in entries(self.names).items() if entry not in self.names}
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
@@ -88,7 +104,7 @@ class Tree:
         return values, weights
 
     def combine(self, scores: Array) -> tuple[Array, Array]:
-        """The root's score (rows,), and how far from 0 to 1 each detector carried it (rows, detectors).
+        """The root's score (rows,), and the weight in its square of each detector's square (rows, detectors).
 
         A NaN in `scores` (rows, detectors) abstains, and so does a node whose children all do.
         """
@@ -115,10 +131,7 @@ class _Parser:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self.length, self.leaves = len(text), 0
         self.tokens = _TOKEN.finditer(text)
-        self.members: dict[str, list[int]] = {}
-        for column, name in enumerate(names):
-            self.members.setdefault(name.partition(":")[0], []).append(column)
-        self.members |= {name: [column] for column, name in enumerate(names)}
+        self.members = entries(names) | {name: (column,) for column, name in enumerate(names)}
         self.advance()
 
     def advance(self) -> None:
@@ -157,7 +170,7 @@ class _Parser:
         self.advance()
         return Node(FUNCTIONS.index(word), tuple(children))
 
-    def detectors(self, word: str, place: int) -> list[int]:
+    def detectors(self, word: str, place: int) -> tuple[int, ...]:
         name = word[1:-1].replace('""', '"') if word[0] in "\"'" else word
         if name not in self.members:
             hint = nearest(name[:200], self.members)

@@ -92,7 +92,7 @@ def _upset(random: np.random.Generator, tag: str, what: str) -> Array:
     size = random.uniform(1, 1.3) * np.ones(_FAULT_ROWS)
     if tag in WHEELS:
         return 0.03 * size * random.normal(size=_FAULT_ROWS)
-    return -0.5 * size if tag == "BATTERY" else size * (-1.5 if "cools" in what else 1.5)
+    return size * np.linspace(-0.5, 0, _FAULT_ROWS) if tag == "BATTERY" else size * (-1.5 if "cools" in what else 1.5)
 
 
 def _lines(random: np.random.Generator, tags: dict[str, Array]) -> list[tuple[int, str, str, str]]:

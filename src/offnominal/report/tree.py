@@ -45,7 +45,9 @@ def tree_figure(tree: Tree, scores: Array, limit: float) -> Figure:
     lines = 0
 
     def guilty(part: Node | int) -> bool:
-        return any(map(guilty, part.children)) if isinstance(part, Node) else weights[part] * chances[part] >= limit / 4
+        if isinstance(part, Node):
+            return any(map(guilty, part.children))
+        return bool(weights[part] > 0 and chances[part] >= limit / 4)
 
     def place(part: Node | int | str, depth: int) -> tuple[float, bool]:
         nonlocal lines

@@ -140,12 +140,12 @@ def parse_times(texts: pl.Series, options: ReadOptions | None = None) -> pl.Seri
     return times.stamps.cast(pl.Datetime("us", "UTC" if times.kind == "zoned" else None)).alias(texts.name)
 
 
-def read_cells(path: str | Path) -> pl.DataFrame:
+def read_cells(path: str | Path, numbers: bool = True) -> pl.DataFrame:
     """A small table that needs no time column. A column of nothing but numbers is Float64; text stays as it is."""
     found = list(files([Path(path)], []))
     if len(found) != 1:
         raise InputError(f"{path} holds {count(len(found), 'data file')}. Name one file.")
-    return cells_of(found[0])
+    return cells_of(found[0], numbers)
 
 
 def cells_of(file: File, numbers: bool = True) -> pl.DataFrame:
