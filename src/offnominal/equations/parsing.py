@@ -28,6 +28,7 @@ _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: 
 _ARITIES = {name: operation.arity for name, operation in (FUNCTIONS | WINDOWS).items()}
 _ARITIES |= {"clip": 3, "lag": 2, "change": 2, "ln": 1}
 _QUOTE = "Put a tag with signs or spaces in backticks, as in `FT-101.PV`."
+_STRAYS = {"=": "Write == to compare."} | dict.fromkeys("&|!~", f"Write and, or and not as words. {_QUOTE}")
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class _Reader:
         for index, match in enumerate(_TOKEN.finditer(self.text)):
             token = _Token("number" if match["number"] else match.lastgroup or "", match[0], match.start())
             if token.kind == "stray":
-                self.refuse(token, "Write == to compare." if token.text == "=" else f"This is not allowed. {_QUOTE}")
+                self.refuse(token, _STRAYS.get(token.text, f"This is not allowed. {_QUOTE}"))
             self.tokens.append(token)
             lines.append(token.text.replace("^", "**") if token.kind == "sign" else f"_{index}")
         if not lines:

@@ -1,6 +1,7 @@
 """Small plants and shortcuts for testing the detector without the pipeline."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 from offnominal.data.block import Block, Quality
 from offnominal.data.schema import Schema, Tag
@@ -15,6 +16,14 @@ TANK = {
     "derivatives": {"level": "a*sqrt(FT01) - b*sqrt(FT03)"},
     "measurements": {"LIT01": "level"},
 }
+LAG = {"parameters": {"k": 3, "tau": 20}, "derivatives": {"x": "(k*u - x)/tau"}, "measurements": {"y": "x"}}
+
+
+def lag(delay=0, rows=4000, wander=0.0):
+    random, pole = np.random.default_rng(0), np.exp(-1 / 20)
+    u = np.repeat(random.uniform(0.5, 2, rows // 100), 100)
+    x = lfilter([0, 1], [1, -pole], 3 * (1 - pole) * np.roll(u, delay) + random.normal(0, 0.01, rows))
+    return {"u": u, "y": x + random.normal(0, 0.05, rows) + wander * np.sin(np.arange(rows))}
 
 
 def tank(seconds, seed, faults=()):

@@ -2,19 +2,9 @@ import re
 
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 from offnominal import InputError
-from tests.detectors.kalman.plants import TANK, fit, tank
-
-LAG = {"parameters": {"k": 3, "tau": 20}, "derivatives": {"x": "(k*u - x)/tau"}, "measurements": {"y": "x"}}
-
-
-def lag(delay=0, rows=4000, wander=0.0):
-    random, pole = np.random.default_rng(0), np.exp(-1 / 20)
-    u = np.repeat(random.uniform(0.5, 2, rows // 100), 100)
-    x = lfilter([0, 1], [1, -pole], 3 * (1 - pole) * np.roll(u, delay) + random.normal(0, 0.01, rows))
-    return {"u": u, "y": x + random.normal(0, 0.05, rows) + wander * np.sin(np.arange(rows))}
+from tests.detectors.kalman.plants import LAG, TANK, fit, lag, tank
 
 
 def said(fitted):

@@ -6,7 +6,7 @@ from scipy.signal import savgol_filter
 
 from offnominal.detectors.protocol import EXPECTED, Symptom, judge
 from offnominal.plants.boiler import Fault
-from tests.detectors.kalman.plants import TANK, block, fit, tank
+from tests.detectors.kalman.plants import LAG, TANK, block, fit, lag, tank
 
 NOISE, LIMIT = 0.4, 32
 RAMP = np.linspace(0, 3 * NOISE, 600)
@@ -53,17 +53,34 @@ def test_the_estimate_stays_with_the_plant_and_not_the_faked_reading(detector):
 def test_what_a_leak_leaves_behind_is_accepted_after_the_hold_with_a_notice(detector):
     evidence = judge(detector, block(tank(9000, 1, [Fault("", 1000, 900, "leak", 60, ())])))
     drift, note = evidence.notes
-    assert "an input (FT01 and FT03)" in drift.text
+    assert "an input (FT01, FT03)" in drift.text
     assert note.notice and 5300 < note.row < 5600
     assert (evidence.raw[1050 : note.row] > LIMIT).all()
     assert not (evidence.raw[note.row + 1 :] > LIMIT).any()
 
 
 def test_an_offset_that_keeps_growing_is_tested_afresh_and_caught_again(detector):
-    brief = detector.but(filter=detector.filter.but(hold=100.0))
+    brief = detector.but(filter=detector.filter.but(longest=2400.0))
     evidence = judge(brief, with_offset(np.expm1(np.arange(3000) / 300)))
     (note,) = (note for note in evidence.notes if note.notice and note.row > 2000)
     assert (evidence.raw[note.row + 20 : 4000] > LIMIT).all()
+
+
+def test_a_drift_is_not_accepted_after_an_hour_where_the_states_settle_by_themselves():
+    tags = lag(rows=9000)
+    tags["y"][1000:8000] += np.minimum(np.arange(7000) / 600, 1) * 0.15
+    alarm = judge(fit(LAG, lag()).detector, block(tags)).raw > LIMIT
+    assert alarm[1700:8000].all()
+    assert not alarm[8100:].any()
+
+
+def test_a_jump_that_is_never_undone_does_not_hold_hourly_data_in_alarm_for_a_month():
+    tags = tank(2000, 1)
+    tags["LIT01"][1000:] += 10
+    hourly = fit(TANK | {"parameters": {"a": 1e-5, "b": 1e-5}}, tank(4000, 0), 3600).detector
+    alarm = judge(hourly, block(tags)).raw > LIMIT
+    assert alarm[1000:1100].all()
+    assert not alarm[1110:].any()
 
 
 def test_repairing_an_accepted_offset_starts_no_lasting_alarm(detector):

@@ -18,6 +18,7 @@ from offnominal.words import count, listing, parse_duration
 
 _LOUDEST = 20.0  # evidence is scaled so that training stays below this, as a day of white noise about does
 _GATE = 30.0  # evidence at which a sensor is no longer believed
+_HOLDS = 24  # a sudden offset, which is likely the sensor's, or a growing one stands this many times longer
 _FLOOR = 12.0  # with the usual margin, this puts the alarm limit near the gate
 
 
@@ -39,11 +40,15 @@ class Kalman(Detector):
         from offnominal.detectors.kalman.remarks import covariance, remarks
 
         system = System.of(settings, training.schema)
-        hold = max(parse_duration(settings.hold) / system.step, 30.0)
+        hold = parse_duration(settings.hold or "1h") / system.step
+        hold, longest = max(hold, 30.0), max(_HOLDS * hold, 100.0)
         narrow, training, spikes = _narrowed(system, training)
         with np.errstate(all="ignore"):  # wild trial values overflow, and are then turned down
             fit = estimate(narrow, settings, training)
             said, errors = remarks(fit), np.sqrt(np.diag(covariance(fit)))[: len(system.parameters)]
+            # If the estimate finds the plant again by itself, then an offset that stands is a fault that stands.
+            if not settings.hold and fit.fading() * hold > 4:
+                hold = longest = _HOLDS * hold
         others = [fit.without(fold).but(gate=np.inf) for fold in range(len(training.folds))]
         loudness = np.array([_loudness(filter, training.only(fold)) for filter, fold in zip(others, training.folds)])
 
@@ -59,7 +64,7 @@ class Kalman(Detector):
             said.append(f"Isolated spikes were left out of the fit: {listing(spikes)}.")
         if settings.limit and (beyond := int((raw >= 1).sum())):
             said.append(f"Your limit is passed on {count(beyond, 'row')} of {len(training):,} in training.")
-        fitted = detector(fit.filter.but(system=system, gate=_GATE, hold=hold), loudness)
+        fitted = detector(fit.filter.but(system=system, gate=_GATE, hold=hold, longest=longest), loudness)
         return Fitted(fitted, raw, said, floor=_FLOOR, own_limit=1.0 if settings.limit else None)
 
     def start(self) -> State:
@@ -78,7 +83,7 @@ class Kalman(Detector):
             return f"The filter for {listing(self.subjects)} diverged and was restarted."
         if news == DRIFTING:
             inputs = [name for name in self.filter.system.columns if name not in self.subjects]
-            also = f" A wrong reading of an input ({listing(inputs)}) would look the same." if inputs else ""
+            also = f" A wrong reading of an input ({', '.join(inputs)}) would look the same." if inputs else ""
             return f"{tag} has drifted from its equations: the sensor is off, or the plant has changed.{also}"
         return (
             f"{tag} has stayed a steady amount away from its estimate, so the filter now starts from the reading. "

@@ -30,6 +30,14 @@ class Estimate(NamedTuple):
     slope: Slope
     converged: bool
     trace: Trace
+    inputs: dict[str, float]  # typical values
+
+    def fading(self) -> float:
+        """The share of an error in the states that is gone a row later with no readings, in the slowest direction."""
+        system, means = self.filter.system, self.filter.records()[0]["mean"]
+        values = self.inputs | dict(zip(system.parameters + system.states, [*self.filter.parameters, *means]))
+        roots = np.linalg.eigvals(system.slopes(values)[: len(means)])
+        return 1 - (np.exp(roots.real * system.step / SECOND) if system.continuous else abs(roots)).max()
 
     def without(self, fold: int) -> Filter:
         """The filter as the other folds alone would have it, by one scoring step."""
@@ -61,7 +69,7 @@ def estimate(system: System, settings: KalmanSettings, training: Training) -> Es
     for tag, innovations in zip(system.sensors, trace.innovations.T):
         if np.isfinite(innovations).sum() < LEAST_READINGS / 2:
             raise InputError(f"The filter cannot follow {tag}. Check the equations' signs and the starting values.")
-    return Estimate(filter, search, whole, slope, converged, trace)
+    return Estimate(filter, search, whole, slope, converged, trace, survey.inputs)
 
 
 def sample(likelihood: Likelihood, filter: Filter, rows: int) -> Likelihood:

@@ -29,6 +29,7 @@ class Filter(Record):
     settle: int = 0  # readings of a sensor that only find the state, and are not judged
     gate: float = 0.0  # the evidence at which a sensor is no longer believed; 0 for a textbook filter
     hold: float = 0.0  # rows for which a gradual offset must be steady to be accepted
+    longest: float = 0.0  # rows after which any offset is
 
     def records(self) -> tuple[Array, Array]:
         """Copies of `states` and `sensors`, with their fields by name."""
@@ -49,6 +50,7 @@ class Filter(Record):
             "settle": self.settle,
             "gate": self.gate,
             "hold": self.hold,
+            "longest": self.longest,
             "parameters": self.parameters,
             "columns": [system.columns[tag] for tag in system.sensors],
             "states": states,

@@ -11,7 +11,7 @@ from offnominal.detectors.kalman.filter import Filter
 from offnominal.detectors.kalman.kernels.layout import SENSOR_FIT, STATE_FIT, Trace, plain
 from offnominal.detectors.kalman.settings import KalmanSettings
 from offnominal.detectors.kalman.system import System
-from offnominal.equations import Calculation, derivative, names
+from offnominal.equations import Calculation, names
 from offnominal.errors import InputError
 from offnominal.words import SECOND
 
@@ -49,8 +49,7 @@ def first_filter(system: System, settings: KalmanSettings, survey: Survey, param
     known = dict(zip(system.parameters, parameters)) | inputs
     mean = _operating_point(system, settings, known, typical, spread)
 
-    slopes = Calculation([derivative(tree, state) for tree in system.plain for state in system.states])
-    table = np.nan_to_num(np.abs(slopes(known | dict(zip(system.states, mean)))), posinf=0).reshape(-1, n)
+    table = abs(system.slopes(known | dict(zip(system.states, mean))))
     coupling = table[:n] * (system.step / SECOND if system.continuous else 1)
     # How much of each state it takes to move a reading by its jitter: directly, or else through other states.
     visibility = (table[n:] / jitter[:, None]).max(axis=0)

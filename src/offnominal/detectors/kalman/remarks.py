@@ -10,9 +10,9 @@ from offnominal.detectors.kalman.estimation import Estimate, sample
 from offnominal.detectors.kalman.likelihood import unknowns
 from offnominal.equations import written
 from offnominal.equations.tree import named
-from offnominal.words import SECOND, count, listing, number
+from offnominal.words import SECOND, count, duration, listing, number
 
-_LAGS = (1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200)
+_LAGS = (1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300)
 
 
 def covariance(estimate: Estimate) -> Array:
@@ -51,7 +51,8 @@ def _estimates(estimate: Estimate) -> Iterator[str]:
             why = f"it trades off against {listing(partners)}" if partners else "it hardly changes the fit"
             yield f"{name} cannot be told from the data: {why}. It was left at {number(value)}; consider fixing it."
         else:
-            yield f"{name} = {number(value, 10 * error)} ± {error:.2g} (standard error)."
+            digits = int(np.clip(np.log10(abs(value) / error) + 2, 4, 12))
+            yield f"{name} = {value:.{digits}g} ± {error:.2g} (standard error)."
     noises = [
         f"{name} {value**0.5:.3g}" + (f" ± {error / 2 / value**0.5:.2g}" if 0 < error < value else "")
         for name, value, error in zip(system.states + system.sensors, values[split:], errors[split:])
@@ -91,10 +92,14 @@ def _forgotten_delays(estimate: Estimate) -> Iterator[str]:
             values[lag:, column] = training.rows.values[: len(values) - lag, column]
             costs[lag] = delayed.cost(filter)
         best = min(costs, key=costs.__getitem__)
-        if costs[0] - costs[best] > 20 + 0.002 * len(likelihood.training):
+        # A true delay lies in a valley that reaches from no delay. An input's daily cycle makes other valleys.
+        gain = min(costs[0], costs[max(costs)]) - costs[best]
+        ridge = max(cost for lag, cost in costs.items() if lag <= best) - costs[0]
+        if gain > max(20 + 0.002 * len(likelihood.training), 2 * ridge):
             seconds = best * system.step / SECOND
             quoted = tag if tag.isidentifier() else written(named(tag))
             yield (
-                f"The residuals follow {tag} about {count(seconds, 'second')} earlier, as if a delay were forgotten. "
-                f"Try delay({quoted}, d) with d = {{ start = {seconds:g}, min = 0, max = {3 * seconds:g} }}."
+                f"The residuals follow {tag} about {duration(best * system.step)} earlier, as if a delay were "
+                f"forgotten. Try delay({quoted}, d) with "
+                f"d = {{ start = {seconds:.9g}, min = 0, max = {3 * seconds:.9g} }}."
             )

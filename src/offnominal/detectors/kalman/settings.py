@@ -52,7 +52,9 @@ class KalmanSettings(Settings):
     limit: Positive | dict[str, Positive] | None = Field(
         None, description="The residual that alarms, in plant units: one number, or one for each measured tag."
     )
-    hold: str = Field("1h", description="How long an offset that built up gradually stays in alarm once it is steady.")
+    hold: str | None = Field(
+        None, description="How long a drift stays in alarm once it is steady: 1h, or 1d if the states settle quickly."
+    )
 
     @model_validator(mode="after")
     def _has_one_kind_of_dynamics(self) -> Self:

@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
+from offnominal.arrays import Array
 from offnominal.data.schema import Schema
 from offnominal.detectors.kalman.kernels.layout import MOST, MOST_INPUTS
 from offnominal.detectors.kalman.settings import KalmanSettings
@@ -21,6 +23,7 @@ from offnominal.equations import (
     substitute,
     written,
 )
+from offnominal.equations.calculation import Values
 from offnominal.equations.tree import ZERO, fold, named
 from offnominal.errors import InputError, nearest
 from offnominal.records import Record
@@ -144,6 +147,11 @@ class System(Record):
         """What calculates the inputs from tags."""
         meanings = dict(zip(self.parameters, parameters))
         return _calculation(tuple(substitute(tree, meanings) for tree in self.inputs.values()), self.step)
+
+    def slopes(self, values: Values) -> Array:
+        """(equations, states) at these values of the states, parameters and inputs."""
+        table = Calculation([derivative(tree, state) for tree in self.plain for state in self.states])(values)
+        return np.nan_to_num(table, posinf=0, neginf=0).reshape(-1, len(self.states))
 
     @cached_property
     def source(self) -> str:

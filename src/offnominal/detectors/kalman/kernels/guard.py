@@ -23,7 +23,6 @@ from offnominal.detectors.kalman.kernels.layout import (
 )
 from offnominal.detectors.protocol import Symptom
 
-LONGEST_HOLDS = 24  # a sudden offset, which is surely the sensor's, or a growing one stands for this many holds
 _SLOW = 3  # from this scale on, a departure is gradual
 _SURE = 30  # rows after which a gradual offset is called a drift
 _LYING = int(Symptom.LYING)
@@ -114,7 +113,7 @@ def follow(plant: Plant, memory: Memory, work: Work, row: int, news: Array) -> N
         home = max(0.4 * watch.before, 0.1 * watch.peak + deviation) if gradual else np.inf
         gone = size + margin < min(0.4 * watch.peak, home) and (watch.rows >= 16 or not gradual)
         # A state that was thrown may coast away for ever. If the fault is still there, it will be caught again.
-        accepted = (gradual and watch.steady > plant.hold) or watch.age > LONGEST_HOLDS * plant.hold
+        accepted = (gradual and watch.steady > plant.hold) or watch.age > plant.longest
         if gradual or watch.rows < min(16, 1 / filter_gain) or undone or gone or accepted:
             work.readings[j] = np.nan  # the state coasts; past this, a sudden offset is subtracted and the rest is used
         if undone or gone or accepted:

@@ -17,9 +17,7 @@ RESTARTED, ACCEPTED, DRIFTING = 1, 2, 3  # news
 # Helpers allocate nothing, so they can do without reference counts, which would cost more than their arithmetic.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 helper: Any = register_jitable(**_OPTIONS)
-inlined: Any = register_jitable(
-    **_OPTIONS, forceinline=True
-)  # with one caller, this saves compiling twice
+inlined: Any = register_jitable(**_OPTIONS, forceinline=True)  # with one caller, this saves compiling twice
 
 _TABLE = (MOST, MOST + 1)  # a row for each equation: its slopes, then its value
 
@@ -54,9 +52,10 @@ PLANT = np.dtype(
         ("curved", np.intp),  # the dynamics are not linear in the states
         ("unscented", np.intp),
         ("seconds", float),  # between rows; 0 for discrete updates
-        ("settle", float),  # these three are described in Filter
+        ("settle", float),  # these four are described in Filter
         ("gate", float),
         ("hold", float),
+        ("longest", float),
         ("parameters", float, MOST),
         ("columns", np.intp, MOST),  # of the sensors, in a block
         ("states", STATE_FIT, MOST),
