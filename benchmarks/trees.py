@@ -57,5 +57,5 @@ def scaling(path):
 if __name__ == "__main__":
     for warm in ("enumerate", "anneal"):
         search(planted(3, 50)[1], warm)
-    jobs = {"planted": lambda: recovery(False, range(10, 13)), "deep": lambda: recovery(True, [10])}
+    jobs = {"planted": lambda: recovery(False, range(10, 13)), "deep": lambda: recovery(True, [12, 13])}
     (jobs | {"tables": tables, "scaling": scaling})[sys.argv[1]](*sys.argv[2:])

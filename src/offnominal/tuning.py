@@ -65,6 +65,8 @@ def read_cases(path: str | Path, threshold: float = AT_LIMIT, costs: Costs = Cos
     """A table with a column of probabilities for each detector, and `anomalous`. An empty cell abstains."""
     _check(threshold, costs)
     cells = read_cells(path)
+    if len(named := [name for name in cells.columns if name.lower() == "anomalous"]) == 1:
+        cells = cells.rename({named[0]: "anomalous"})
     if "anomalous" not in cells.columns:
         raise InputError(f'{path} has no column "anomalous".{nearest("anomalous", cells.columns)}')
     if cells.width < 3 or cells.is_empty():

@@ -59,6 +59,11 @@ def test_one_rare_state_in_training_blinds_no_other_tag():
     assert model.detect(batches(2, 6).with_columns(ok=1.0 - (row == 99))).alarms[0].suspects[0].tag == "ok"
 
 
+def test_a_tag_that_training_barely_saw_may_show_new_states():
+    train = CASE.train.with_columns(door=pl.when(pl.int_range(pl.len()) < 100).then(0.0).otherwise(np.nan))
+    assert not Case(train, CASE.test, CASE.config).model.detect(batches(2, 6).with_columns(door=1.0)).alarms
+
+
 def test_a_measurement_is_no_state():
     with pytest.raises(offnominal.InputError, match="no state"):
         _ = Case(CASE.train, CASE.test, 'detectors.x = { kind = "markov", tags = ["flow"] }').model

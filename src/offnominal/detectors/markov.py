@@ -18,6 +18,7 @@ from offnominal.words import duration, listing, number
 FEW_VALUES = 12  # a numeric tag with no more than these is taken for a state, and a tag with more is never complete
 MOST_VALUES = 1000
 _LEAST_STAYS = 8  # a state's dwell is judged once training holds this many whole stays
+_LEAST_SHARE = 0.1  # of training: a tag that was there for less may well have more states to show
 _ECHO = 5  # rows for which a bad change stays in evidence
 _FIRST_OUT = 4.0  # the weight of a new state that comes before others, which often only follow from it
 _UNSEEN = int(Symptom.UNSEEN)
@@ -62,12 +63,13 @@ class Markov(Detector):
         peaks = np.array([graded[first:stop].max(axis=0, initial=EDGE) / EDGE for first, stop in training.folds])
         whole = cls._learn(training, columns)
         open_ended = novel.sum(axis=0) + 2 * np.diff(whole.firsts) / FEW_VALUES > 2
+        open_ended |= np.isfinite(training.rows.values[:, columns]).mean(axis=0) < _LEAST_SHARE
         novelty = np.where(open_ended, EDGE, NEVER_SEEN)
         for place, (first, stop) in enumerate(training.folds):
             widths = np.delete(peaks, place, axis=0).max(axis=0, initial=1)
             parts[first:stop] = np.where(parts[first:stop] >= NEVER_SEEN, novelty, parts[first:stop] / widths)
         names = [name for name, is_open in zip(whole.subjects, open_ended) if is_open]
-        remarks = [f"New states are routine for {listing(names)}, and raise no alarm there."] if names else []
+        remarks = [f"New states are to be expected for {listing(names)}, and raise no alarm there."] if names else []
         detector = whole.but(novelty=novelty, widths=peaks.max(axis=0).astype(float))
         return Fitted(detector, np.fmax.reduce(parts, axis=1).astype(float), remarks, ceiling=CEILING)
 

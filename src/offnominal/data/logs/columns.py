@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from offnominal.data.logs.entries import LONGEST_LINE
+from offnominal.data.logs.entries import LONGEST_LINE, plain
 from offnominal.data.logs.layout import LogLayout, playing
 from offnominal.data.logs.stamps import format_of, lacks_year, tidy, with_year
 from offnominal.data.reading import parse_times
@@ -26,8 +26,8 @@ def lines_of(
     if lacking := [name for name in (*layout.named, *layout.fields) if name not in table.columns]:
         raise InputError(f'{place} has no field "{lacking[0]}".{nearest(lacking[0], table.columns)}')
     watched = list(dict.fromkeys(layout.fields)) or _watched(place, layout.named or table.columns, layout)
-    words = pl.concat_str(map(as_text, table.select(watched)), separator=" ", ignore_nulls=True)
-    text = table.select(words.str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars().str.head(LONGEST_LINE))[:, 0]
+    words = table.select(pl.concat_str(map(as_text, table.select(watched)), separator=" ", ignore_nulls=True))[:, 0]
+    text = plain(words).str.replace_all(r"\s{2,}|[^\S ]", " ").str.strip_chars().str.head(LONGEST_LINE)
     others = table.select(name for name in layout.named or table.columns if name not in watched)
     time = _times(place, _stamps(place, others, layout, options), layout, options, written)
     lines = pl.DataFrame({"time": time, "key": _keys(place, table, text, layout.group_by), "text": text})

@@ -13,14 +13,21 @@ _MOST_FIELDS = 6  # before the time
 
 
 def text_lines(file: File, most: int | None = None) -> pl.Series:
-    """The lines that are not blank, without a terminal's colours."""
+    """The lines that are not blank."""
     lines: list[bytes] = []
     for _, data in Text(file).spans():
         lines += data[: most and most * LONGEST_LINE].splitlines()[:most]
         if most:
             break
     texts = pl.Series(lines, dtype=pl.Binary).cast(pl.String, strict=False).str.head(LONGEST_LINE)
-    return texts.filter(texts.str.contains(r"\S")).str.replace_all(r"\x1b\[[0-9;]*m", "")
+    return plain(texts.filter(texts.str.contains(r"\S")))
+
+
+def plain(texts: pl.Series) -> pl.Series:
+    """Without a terminal's colours, and with one spelling of each accent and space."""
+    if not texts.str.contains(r"[^\x00-\x1a\x1c-\x7f]").any():
+        return texts
+    return texts.str.replace_all(r"\x1b\[[0-9;]*m", "").str.normalize("NFC").str.replace_all(r"\p{Zs}", " ")
 
 
 def has_header(head: pl.Series) -> bool:

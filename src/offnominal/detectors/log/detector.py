@@ -16,7 +16,7 @@ from offnominal.detectors.log.groups import Groups
 from offnominal.detectors.log.order import Order
 from offnominal.detectors.log.rhythm import BURST, LULL, SILENCE, Rhythm
 from offnominal.detectors.log.slots import Slots
-from offnominal.detectors.log.templates import NEW, Finding, Templates, with_shapes, words_of
+from offnominal.detectors.log.templates import NEW, Finding, Templates, with_shapes
 from offnominal.detectors.protocol import HIGH, Detector, Evidence, Fitted, Note, Settings, State, held_out
 from offnominal.detectors.strongest import CEILING, EDGE, NEVER_SEEN, WORTH_A_NOTE, keep_strongest
 from offnominal.detectors.training import Training
@@ -106,10 +106,10 @@ class Log(Detector):
         if len(block.lines):
             lines = _matched(with_shapes(block.lines), self.templates)
             rows, owners = _rows(lines), _owners(lines["template"].to_numpy(), named)
-            columns = [lines["time"].to_physical(), *lines["key", "template", "text", "words", "shape"]]
-            listed = list(zip(rows.tolist(), *(column.to_list() for column in columns)))
-            findings = [*self._in_lines(listed), *self._in_order(state, [line for line in listed if line[2] is None])]
-            keyed = [line[:5] for line in listed if line[2] is not None]
+            findings = [*self._in_lines(lines), *self._in_order(state, lines)]
+            if self.groups:
+                own = lines.filter(lines["key"].is_not_null())
+                keyed = own.select("row", pl.col("time").to_physical(), "key", "template", "text").rows()
         if self.groups:
             findings += self.groups.judge(state, block.time, keyed, self.templates, self.novelty)
         worst = self.rhythm.judge(state["rhythm"], rows, owners, evidence)
@@ -145,25 +145,22 @@ class Log(Detector):
         templates = _matched(with_shapes(texts.to_frame("text")), self.templates)["template"].to_numpy()
         return _owners(templates, len(self.subjects) - len(_SHARED))
 
-    def _in_lines(self, lines: list[tuple]) -> Iterator[Finding]:
+    def _in_lines(self, lines: pl.DataFrame) -> Iterator[Finding]:
         """What is wrong with single lines. A new message that is not grave waits for its key, if it has one."""
-        slots = self.slots.of
-        for row, _, key, template, text, words, shape in lines:
-            if template == NEW:
-                grave = self.templates.is_grave(shape)
-                if grave or key is None or not self.groups:
-                    raw = NEVER_SEEN if grave else self.novelty
-                    yield Finding(row, NEW, raw, "A message never seen in training", text, key)
-            elif template in slots:
-                words = words_of(words)
-                for slot in slots[template]:
-                    if (raw := slot.evidence(words[slot.place])) > EDGE:
-                        yield Finding(row, template, raw, slot.why(words[slot.place]), text, key)
+        for row, key, text, shape in lines.filter(lines["template"] == NEW)["row", "key", "text", "shape"].rows():
+            grave = self.templates.is_grave(shape)
+            if grave or key is None or not self.groups:
+                raw = NEVER_SEEN if grave else self.novelty
+                yield Finding(row, NEW, raw, "A message never seen in training", text, key)
+        for line, raw, why in self.slots.surprises(lines["template"].to_list(), lines["words"].to_list()):
+            own = lines.row(line, named=True)
+            yield Finding(own["row"], own["template"], raw, why, own["text"], own["key"])
 
-    def _in_order(self, state: State, lines: list[tuple]) -> Iterator[Finding]:
-        for line, lacking in self.order.breaches(state["order"], [line[3] for line in lines]):
-            row, _, _, template, text = lines[line][:5]
-            yield Finding(row, template, NEVER_SEEN, f'No "{self.templates.texts[lacking]}" came before', text)
+    def _in_order(self, state: State, lines: pl.DataFrame) -> Iterator[Finding]:
+        lines = lines.filter(lines["key"].is_null())
+        for line, lacking in self.order.breaches(state["order"], lines["template"].to_list()):
+            own, why = lines.row(line, named=True), f'No "{self.templates.texts[lacking]}" came before'
+            yield Finding(own["row"], own["template"], NEVER_SEEN, why, own["text"])
 
     def _rhythm_note(self, row: int, subject: int, cause: int, quote: str) -> Note:
         name = self.subjects[subject]

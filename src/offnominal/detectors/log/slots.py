@@ -2,14 +2,15 @@
 
 import math
 import re
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from offnominal.arrays import Array
-from offnominal.detectors.log.templates import BLANK, Templates, level_of
+from offnominal.detectors.log.templates import BLANK, Templates, level_of, words_of
 from offnominal.detectors.strongest import CEILING, EDGE, NEVER_SEEN
 from offnominal.records import Record
 from offnominal.words import listing, number
@@ -21,6 +22,7 @@ _MARKS = ",.;|"
 _LEAST_LINES, _MOST_STATES = 20, 50
 
 
+@lru_cache(100_000)
 def _value(word: str) -> float:
     """The number in a word, whatever its unit; else NaN."""
     found = _NUMBER.fullmatch(_THOUSANDS.sub("", word).replace(",", ".") if "," in word else word)
@@ -51,8 +53,9 @@ class Slot(Record):
         """None if new values kept coming in training, as they do for names, serial numbers and counters."""
         distinct = words.unique(maintain_order=True)
         settled = len(distinct) <= _MOST_STATES and len(distinct) == words.head(len(words) // 2).n_unique()
-        numeric = not any(math.isnan(_value(word)) for word in distinct)
-        values = words.replace_strict(distinct, [*map(_value, distinct)]).to_numpy() if numeric else None
+        listed = distinct.to_list()
+        numeric = not any(map(math.isnan, map(_value, listed)))
+        values = words.replace_strict(distinct, [*map(_value, listed)]).to_numpy() if numeric else None
         if values is not None and not (settled and _are_codes(values)):
             steps = np.sign(np.diff(values))
             if abs(steps.sum()) > 0.8 * abs(steps).sum():
@@ -97,8 +100,20 @@ class Slots(Record):
         return cls(slots=tuple(filter(None, slots)))
 
     @cached_property
-    def of(self) -> dict[int, list[Slot]]:
-        by_template: dict[int, list[Slot]] = {}
+    def _of(self) -> dict[int, list[tuple[Slot, int, float, float]]]:
+        """Each template's slots, with the place and the usual range of each, so that most words take one comparison."""
+        by_template: dict[int, list[tuple[Slot, int, float, float]]] = {}
         for slot in self.slots:
-            by_template.setdefault(slot.template, []).append(slot)
+            low, high = (slot.usual + slot.scale * math.sinh(edge) for edge in (slot.low, slot.high))
+            by_template.setdefault(slot.template, []).append((slot, slot.place, math.inf if slot.states else low, high))
         return by_template
+
+    def surprises(self, templates: list[int], texts: list[str]) -> Iterator[tuple[int, float, str]]:
+        """Each line with a value past the edge of training, its evidence, and why."""
+        of = self._of
+        for line, template in enumerate(templates):
+            if template in of:
+                words = words_of(texts[line])
+                for slot, place, low, high in of[template]:
+                    if not low <= _value(word := words[place]) <= high and (raw := slot.evidence(word)) > EDGE:
+                        yield line, raw, slot.why(word)
