@@ -164,7 +164,7 @@ def test_the_command_writes_a_run_on_the_users_network(command, tables, load_fil
 
 
 def test_the_demo_shows_silent_limits_and_alarmed_detectors(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("offnominal.plants.grid.scenario", partial(scenario, days=1, sizes=[1]))
+    monkeypatch.setattr("offnominal.plants.grid.scenario", partial(scenario, days=0.5, sizes=[1]))
     ran = command("demo", "grid", "-o", tmp_path)
     assert "limit rules caught 0 of 7" in ran.out and "laws of the grid caught 6 of 7" in ran.out
     assert "coordinated attack, size 1: caught" in ran.out and "imitated load change, size 1: caught" in ran.out

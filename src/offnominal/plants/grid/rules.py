@@ -48,7 +48,8 @@ def fused_config(network: Network, seed: int) -> str:
         limits={"kind": "invariant", "rules": LIMITS},
         physics={"kind": "invariant"} | physics(network),
         forecast={"kind": "invariant", "rules": FORECASTS},
-        network=NEURAL | {"model": "pc-vae-lstm", "like": "physics", "seed": seed},
+        # Its job here is to second the forecast, and an imitated load shows only in the levels.
+        network=NEURAL | {"model": "pc-vae-lstm", "like": "physics", "level_weight": 1, "seed": seed},
     )
     return detectors + _FUSION
 
