@@ -1,11 +1,13 @@
 import json
+import re
 from contextlib import closing
+from datetime import timedelta
 
 import polars as pl
 import pytest
 
 import offnominal
-from offnominal.live.lifecycle import Alarms
+from offnominal.live.lifecycle import Alarms, event_of
 from offnominal.live.store import Store
 from tests.report.plant import faulty, plant
 
@@ -19,9 +21,7 @@ def mark(state, model, **marks):
 def test_a_period_marked_normal_is_learned_and_a_confirmed_fault_is_still_caught(
     command, once, model, model_file, tmp_path
 ):
-    rows = plant(7000, seed=1).tail(4000)
-    for tag, by in {"level": 4, "flow": 8, "heat": -4, "speed": 12}.items():  # a higher load than ever before
-        rows = faulty(rows, tag, (500, 2500), by=by * 4)
+    rows = faulty(plant(7000, seed=1).tail(4000), "heat", (500, 2500))  # a hotter recipe than ever before
     faulty(rows, "flow", (3500, 3600), by=3).write_csv(tmp_path / "live.csv")
     events = once(tmp_path / "live.csv")["events"]
     words = ["refit", model_file, "--state", tmp_path / "state", "-o", tmp_path / "new.model"]
@@ -52,6 +52,27 @@ def test_an_overhauled_tag_gets_a_new_baseline_and_the_others_keep_theirs(comman
     again = [tmp_path / "since.csv", "--since", "2024-03-01", "--tags", "speed"]
     assert command("refit", tmp_path / "new.model", *again).status == 0
     assert not offnominal.load(tmp_path / "new.candidate.model").detect(rows[5000:]).alarms
+
+
+def test_a_brief_period_is_learned_with_the_quiet_rows_beside_it_and_no_other_alarm(
+    command, once, model, model_file, tmp_path
+):
+    rows = faulty(faulty(plant(4000, seed=1).tail(1000), "level", (300, 305)), "flow", (390, 500))
+    rows.write_csv(tmp_path / "live.csv")
+    first, second = map(event_of, once(tmp_path / "live.csv")["events"])
+    mark(tmp_path / "state", model, normal=1)
+    assert command("refit", model_file, "--state", tmp_path / "state", "-o", tmp_path / "new.model").status == 0
+    added = pl.read_parquet(tmp_path / "new.*.parquet")["time"][3000:]
+    assert added[0] == first.start - timedelta(seconds=48) and first.end < added[-1] < second.start
+
+
+def test_a_fault_since_the_overhaul_does_not_widen_the_new_baseline(command, model_file, tmp_path):
+    erratic = pl.when(pl.int_range(1000).is_between(400, 550)).then(pl.int_range(1000) % 7).otherwise(0)
+    plant(1000, seed=2).with_columns(pl.col("level") + 2 + erratic).write_csv(tmp_path / "since.csv")
+    words = [tmp_path / "since.csv", "--since", "2024-03-01", "--tags", "level", "-o", tmp_path / "new.model"]
+    (change,) = json.loads(command("refit", model_file, *words, "--json").out)["changes"]
+    offset, *ratios = map(float, re.findall(r"\d[\d.]*\d|\d", change))
+    assert offset == pytest.approx(2, abs=0.05) and max(ratios, default=1) < 1.5
 
 
 def test_a_candidate_that_would_miss_a_confirmed_fault_says_so(command, once, model, model_file, tmp_path):

@@ -19,6 +19,7 @@ LEAST_ROWS = 30
 _FEW_LEVELS = 6  # a tag with no more than these is a switch or a mode
 _MOST_ROWS = 100_000  # to regress on
 _SMOOTH_ROWS = 9
+_TRUSTED = 0.75  # of the rows; the rest may be of faults that no one has marked
 _EVIDENT_GAIN, _EVIDENT_NOISE = 0.02, 1.25
 
 
@@ -50,8 +51,8 @@ def rebaseline(
 
         gain = _gain(expected_now, after, expected[known].std())
         residual, residual_now = before - expected, after - gain * expected_now
-        usual_noise = np.diff(residual[known]).std()
-        noise = np.diff(residual_now).std() / usual_noise if usual_noise else 1.0
+        usual_noise = _noise(residual[known])
+        noise = _noise(residual_now) / usual_noise if usual_noise > 1e-6 * before[known].std() else 1.0
         noise = 1.0 if 1 / _EVIDENT_NOISE < noise < _EVIDENT_NOISE else noise
         present = np.isfinite(residual)
         slow = residual.copy()
@@ -84,9 +85,20 @@ def _standardised(training: pl.DataFrame, recent: pl.DataFrame, tags: list[str])
     return old, new
 
 
+def _noise(residual: Array) -> float:
+    changes = np.sort(np.abs(np.diff(residual)))
+    return float(changes[: int(_TRUSTED * len(changes)) + 1].mean())
+
+
 def _gain(expected: Array, observed: Array, usual_spread: float) -> float:
     """1, unless the plant has moved enough, and the tag follows closely enough, to show otherwise."""
-    if expected.std() <= 0.3 * usual_spread or not observed.std() or np.corrcoef(expected, observed)[0, 1] ** 2 < 0.8:
-        return 1.0
-    slope = float(np.polyfit(expected - expected.mean(), observed, 1)[0])
-    return slope if abs(slope - 1) > _EVIDENT_GAIN else 1.0
+    slope = 1.0
+    for _ in range(10):  # least trimmed squares
+        residual = observed - slope * expected
+        misfit = np.abs(residual - np.median(residual))
+        trusted = misfit <= np.quantile(misfit, _TRUSTED)
+        x, y = expected[trusted] - expected[trusted].mean(), observed[trusted]
+        if x.std() <= 0.3 * usual_spread or not y.std():
+            return 1.0
+        slope = float(x @ y / (x @ x))
+    return slope if abs(slope - 1) > _EVIDENT_GAIN and np.corrcoef(x, y)[0, 1] ** 2 >= 0.8 else 1.0

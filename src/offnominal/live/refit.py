@@ -27,6 +27,7 @@ from offnominal.pipeline.sources import table_of
 from offnominal.result import Result
 from offnominal.words import count
 
+_CONTEXT_ROWS = 48  # on each side of a normal period: detectors look back, so a few rows alone teach them nothing
 _BRIEF = 0.2  # of a past alarm's rows; less may be only its edge
 
 
@@ -54,7 +55,7 @@ class Past:
             table = as_table(f"the stored history and {table.name}", lambda: [rows], schema)
         return cls(table, alarms)
 
-    def marked(self, mark: str, clock: Clock) -> list[tuple[int, int]]:
+    def marked(self, mark: str | None, clock: Clock) -> list[tuple[int, int]]:
         return [_period(event, clock) for event, said in self.alarms or () if said == mark and event.suspects]
 
     def rows(self, periods: Periods) -> pl.DataFrame:
@@ -111,14 +112,21 @@ def build(
         learned = knowledge.trained.holds(training["time"].to_numpy())
         training, changes = rebaseline(training, learned if learned.any() else ~learned, recent, chosen, schema)
 
-    normal = past.marked("normal", clock)
-    added = past.rows(~(~Periods.of(normal) | faulty))
+    normal, margin = past.marked("normal", clock), _CONTEXT_ROWS * schema.step
+    around = Periods.of((first - margin, last + margin) for first, last in normal)
+    wanted = ~(~around | Periods.of(past.marked(None, clock))) | Periods.of(normal)
+    added = past.rows(~(~wanted | faulty))
     if added.height:
-        changes.append(f"Added {count(added.height, 'row')} from {count(len(normal), 'alarm')} marked as normal.")
+        alarms = count(len(normal), "alarm")
+        changes.append(f"Added {count(added.height, 'row')}: {alarms} marked as normal, and the quiet rows beside.")
         training, end = merged([added, training]), added["time"][-1]
         if config.choices.normal:
             config = config.overridden(
-                normal=[period_text(first, min(last, end), clock) for first, last in normal if first <= end]
+                normal=[
+                    period_text(first - margin, min(last + margin, end), clock)
+                    for first, last in normal
+                    if first <= end
+                ]
             )
     elif since is None:
         raise InputError(
