@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from offnominal import progress
 from offnominal.errors import import_extra
 from offnominal.live import log
 from offnominal.live.credentials import secret
@@ -54,6 +55,7 @@ def _started(plan: Plan, level: int) -> Iterator[Service]:
         log.addHandler(handler)
         log.setLevel(level)
         exits.callback(log.removeHandler, handler)
+        exits.callback(progress.listener.reset, progress.listener.set(None))  # cron mails whatever is printed
         service = exits.enter_context(Service(plan))
         for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             exits.callback(signal.signal, number, signal.signal(number, lambda *_: service.stopping.set()))

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from offnominal import progress
 from offnominal.data.table import ReadOptions
 from offnominal.errors import InputError
 from offnominal.live import log
@@ -65,7 +64,6 @@ class Service:
 
     def run(self) -> None:
         """Watch until `stopping` is set."""
-        quietly = progress.listener.set(None)
         threads = [threading.Thread(target=courier.run, args=[self.stopping], daemon=True) for courier in self.couriers]
         for thread in threads:
             thread.start()
@@ -86,7 +84,6 @@ class Service:
             self.stopping.set()
             for thread in threads:
                 thread.join(15)
-            progress.listener.reset(quietly)
 
     def run_once(self) -> None:
         """Score what the source has now, and send what waits. A source that gave nothing readable is refused."""

@@ -58,7 +58,7 @@ class Files(Source):
         try:
             piece = next(unread.pieces, None)
         except OSError as error:  # not the file's fault, so it is tried again
-            self._complain(f"{self._places[key].name} cannot be read ({error.strerror})")
+            self._complain(f"{self._places[key].name} cannot be read, or copied to TMPDIR ({error.strerror})")
             del self._unread[key]
             return batch
         except InputError as error:
