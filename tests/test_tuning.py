@@ -36,7 +36,7 @@ def test_the_tuned_model_ignores_glitches_in_new_data(model, command, tmp_path):
     told = json.loads(command("tune", *words, "--false-alarm-cost", 7, "--json").out)
     assert told["cost"] == 0 and told["held_out"]["max"] == {"cost": 63, "false_alarms": 9, "misses": 0}
     tuned = offnominal.load(tmp_path / "tuned")
-    assert str(tuned.ensemble.tree) == told["tree"]
+    assert str(tuned.ensemble.tree) == told["tree"] and "raises no alarm: a, b and c" in told["notices"][0]
     assert (len(tuned.detect(plant(2)).alarms), len(model.detect(plant(2)).alarms)) == (9, 18)
     assert "The tree wins" in command("tune", *words).out
 

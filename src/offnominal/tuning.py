@@ -22,8 +22,10 @@ from offnominal.fusion.tree import Node, Tree, entries
 from offnominal.model import Model
 from offnominal.pipeline.sources import Source
 from offnominal.progress import track
+from offnominal.words import listing
 
 _MOST_FOLDS = 3
+_LOUD = 100.0  # a score far past any limit
 _ROWS_PER_CASE = 16  # of an incident, or of 100 normal rows, that the search sees
 _THRESHOLDS = (AT_LIMIT, 0.1, 0.05)  # searched at, since a root's calibrated limit is not known before its tree is
 
@@ -141,6 +143,9 @@ def tune(
         own = _mistakes(_alarms(model, scores), truth, costs).cost
         notices.append(f"The model's present tree, which is replaced, costs {own:,.10g} on these rows.")
     chosen = learned if held_out.cost < usual.cost else plain
+    alone = chosen.ensemble.combine(np.eye(len(names)) * _LOUD)[0]
+    if muted := [name for name, score in zip(names, alone) if score <= 1]:
+        notices.append(f"Under this tree, a fault that only one of these sees raises no alarm: {listing(muted, 20)}.")
     return Tuning(chosen, str(learned.ensemble.tree), held_out, usual, len(incidents), tried, notices + result.notices)
 
 

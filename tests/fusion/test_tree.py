@@ -63,8 +63,8 @@ def test_an_entry_stands_for_its_members_and_text_round_trips():
     names = ["tank", "amps:FT-101.PV", 'amps:6" pipe (a, b)']
     tree = Tree.parse("max( tank,mean(amps))", names)
     assert str(tree) == "max(tank, mean(amps))"
-    tree = Tree.parse("max(tank, amps)", names)
-    assert str(tree) == 'max(tank, amps:FT-101.PV, "amps:6"" pipe (a, b)")'
+    tree = Tree.parse("""max(amps:FT-101.PV, tank, 'amps:6" pipe (a, b)')""", names)
+    assert str(tree) == 'max(amps:FT-101.PV, tank, "amps:6"" pipe (a, b)")'
     assert Tree.parse(str(tree), names) == tree
     assert Tree.parse("amps", names).is_max
 

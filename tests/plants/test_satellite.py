@@ -16,6 +16,8 @@ def test_the_tree_catches_every_fault_and_no_radiation_hit(command, tmp_path):
         own[0]["suspects"][0]["tag"] in (tags or ["new log messages"]) for own, tags in zip(during, FAULTS.values())
     )
 
+    assert events[0]["suspects"][0]["observed"] < events[0]["suspects"][0]["low"]  # the battery sags
+
     model, data = offnominal.load(tmp_path / "plant.model"), (tmp_path / "test.parquet", tmp_path / "test.log")
     assert len(model.with_tree(None).detect(*data).alarms) >= len(events) + 4
 

@@ -61,7 +61,8 @@ class Process(TagModel):
             )
 
         start = np.concatenate([[0], np.arctanh(_partials(ar)), np.arctanh(_partials(-ma))])
-        free = least_squares(errors, start, method="lm", ftol=1e-10, x_scale=1.0, max_nfev=40 * len(start)).x
+        tolerance = 1e-5 if like else 1e-10  # a fold only sets the limit
+        free = least_squares(errors, start, method="lm", ftol=tolerance, x_scale=1.0, max_nfev=40 * len(start)).x
         best, noise = process(free), scale * np.sqrt(np.mean(errors(free, False) ** 2))
         return cls(mean=mean + scale * best.mean, ar=best.ar, ma=best.ma, noise=max(noise, floor))
 

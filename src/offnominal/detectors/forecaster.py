@@ -77,7 +77,8 @@ class Forecaster(Detector):
     @classmethod
     def _learn(cls, settings: ForecastSettings, training: Training, columns: list[int], likes: Sequence) -> Self:
         models, widths = [], []
-        for column, like in track(list(zip(columns, likes)), "Fitting forecasts"):
+        pairs = list(zip(columns, likes))
+        for column, like in track(pairs, "Fitting forecasts") if len(pairs) > 1 else pairs:
             stretches = [block.values[:, column].copy() for block in training.stretches()]
             sparse = like is not None and sum(np.isfinite(stretch).sum() for stretch in stretches) < LEAST_READINGS / 2
             try:

@@ -66,13 +66,21 @@ class Tree:
     def text(self, part: Node | int) -> str:
         """A part of the tree, as `parse` reads it."""
         if isinstance(part, Node):
-            children = self._entry_of.get(part.children) or ", ".join(map(self.text, part.children))
-            return f"{FUNCTIONS[part.function]}({children})"
+            words, at = [], 0
+            while at < len(part.children):
+                child = part.children[at]
+                entry, own = self._entry_from.get(child, ("", ())) if isinstance(child, int) else ("", ())
+                whole = own and part.children[at : at + len(own)] == own
+                words.append(_quoted(entry) if whole else self.text(child))
+                at += len(own) if whole else 1
+            return f"{FUNCTIONS[part.function]}({', '.join(words)})"
         return _quoted(self.names[part])
 
     @cached_property
-    def _entry_of(self) -> dict[tuple, str]:
-        return {own: _quoted(entry) for entry, own in entries(self.names).items() if entry not in self.names}
+    def _entry_from(self) -> dict[int, tuple[str, tuple[int, ...]]]:
+        """Each entry that made several detectors, by its first one."""
+        several = ((entry, own) for entry, own in entries(self.names).items() if len(own) > 1)
+        return {own[0]: (entry, own) for entry, own in several if entry not in self.names}
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

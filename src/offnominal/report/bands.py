@@ -96,7 +96,7 @@ def _guides(detector: Surrogate, level: float, panels: Sequence[int]) -> dict[st
     shapes = [
         {"type": "line", "xref": f"x{_suffix(panel)} domain", "yref": f"y{_suffix(panel)}", "x0": 0, "x1": 1}
         | dict.fromkeys(("y0", "y1"), detector.likelihood.threshold(guide))
-        | {"line": {"color": GREY, "width": 1, "dash": "dash" if guide == level else "dot"}, "layer": "below"}
+        | {"line": {"color": GREY, "width": 1, "dash": "dash" if guide == level else "dot"}}
         | {"label": {"text": _percent(guide), "textposition": "end", "font": {"size": 10}}}
         for panel in panels
         for guide in _levels(level)

@@ -195,3 +195,11 @@ def test_a_few_runs_are_all_tested_and_their_error_is_not_understated():
     emulator, (error,), tested = learn(few[:, :2], few[:, 2:], output(few))
     true_error = np.sqrt(np.square(emulator.evaluate(many[:, :2], many[:, 2:])[0] - output(many)).mean())
     assert tested == 80 and true_error < 1.2 * error < 0.1 * output(many).std()
+
+
+def test_a_word_among_decimal_commas_costs_only_its_own_run(fit, tmp_path):
+    runs = simulated(pl.DataFrame(latin_hypercube(60, 3) * [60, 1.5, 30] + [40, 0.5, 0], ["SPEED", "k", "head"]))
+    text = runs.write_csv(separator=";", decimal_comma=True) + "50;1;10;diverged\n"
+    (tmp_path / "runs.csv").write_text(text)
+    said = fit(HEAD + 'runs = "runs.csv"').out
+    assert "made from 60 runs" in said and "Left out: 1 run with" in said

@@ -8,6 +8,7 @@ import polars as pl
 
 from offnominal.arrays import Array
 from offnominal.data.reading import read_cells
+from offnominal.data.reading.values import read_values
 from offnominal.detectors.surrogate.functions import Runs, run_function
 from offnominal.detectors.surrogate.settings import FEWEST_RUNS, MOST_INPUTS, MOST_OUTPUTS, MOST_RUNS, SurrogateSettings
 from offnominal.detectors.surrogate.simulator import Simulator, States
@@ -94,7 +95,7 @@ def _numbers(runs: Runs, uncertain: list[str], states: States, place: str) -> Ar
         if absent := [state for state in held if state not in cells[name].cast(pl.String)]:
             raise InputError(f"{place} has no run with {name} = {absent[0]}, which the history has. Add some.")
         cells = cells.with_columns(cells[name].cast(pl.String).replace_strict(held, range(len(held)), default=None))
-    table = np.column_stack([cells[name].cast(pl.Float64, strict=False) for name in (*known, *uncertain, *outputs)])
+    table = np.column_stack([read_values(cells[name])[0] for name in (*known, *uncertain, *outputs)])
     usable = np.abs(table) < 1e100
     table, needed = table[usable.all(axis=1)], max(FEWEST_RUNS, 3 * (len(known) + len(uncertain)))
     if len(table) < needed:
