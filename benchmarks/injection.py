@@ -14,6 +14,7 @@ KINDS = {  # the fault, its size in noise deviations, and whether another tag is
     "bias of 5 deviations": ("bias", 5, False),
     "drift to 2 deviations": ("drift", 2, False),
     "noise of 2 deviations": ("noise", 2, False),
+    "noise of 4 deviations": ("noise", 4, False),
     "frozen": ("freeze", 0, False),
     "replayed": ("replay", 0, False),
     "flipped state": ("flip", 0, False),

@@ -36,7 +36,7 @@ def test_a_file_that_grows_by_any_number_of_bytes_gives_what_detect_gives(once, 
 def test_a_file_that_is_rewritten_whole_outlasts_a_cut_row_and_a_wrong_date(once, data, expected, tmp_path):
     long, path = data.unpivot(index="time", variable_name="tag").sort("time"), tmp_path / "live.parquet"
     wrong = long[:1].with_columns(time=datetime(2099, 1, 1))
-    for parts in ([long[:400]], [long[:400], wrong], [long[:802], wrong], [long]):
+    for parts in ([long[:400]], [long[:400], wrong], [long[:602], wrong], [long]):
         pl.concat(parts).write_parquet(path)
         document = once(path)
     assert gist(document["events"]) == expected and document["rows"] == data.height

@@ -14,7 +14,7 @@ from offnominal.words import DAY, listing, number
 
 MOST_SUSPECTS = 12
 _LEAST_SHARE = 0.01
-_ALONE = 0.6  # with this share of the blame on one sensor, the other tags agree with each other
+_ALONE = 0.8  # with this share of a detector's blame on one sensor, the other tags agree with each other
 _SYMPTOMS = {
     Symptom.FROZEN: "is frozen",
     Symptom.NOISY: "is noisier than usual",
@@ -45,11 +45,12 @@ def alarm_event(
     summary = words["headlines"].get(lead.tag) or _sentence(lead, symptom)
     if others := [suspect.tag for suspect in suspects[1:] if suspect.share >= 0.1]:
         summary += f"; {listing(others, 3)} {'is' if len(others) == 1 else 'are'} off too"
+    alone = lead.share >= _ALONE * sum(suspect.share for suspect in suspects if suspect.detector == lead.detector)
     return Event(
         id=0,
         start=clock.moment(times[START]),
         end=clock.moment(times[LAST]) if closed else None,
-        kind="sensor" if symptom >= Symptom.LYING and lead.share >= _ALONE else "process",
+        kind="sensor" if symptom >= Symptom.LYING and alone else "process",
         summary=summary,
         suspects=suspects,
         peak=float(state["peaks"][slot]),

@@ -11,9 +11,12 @@ from offnominal.fusion.ensemble import Judgement
 from offnominal.words import DAY
 
 CLEAR_ROWS = 2  # an alarm clears after this many rows under the limit
+_BRIDGE, _MOST_BRIDGED = 1.5, 16  # once it has come back, it outlasts such a lull by this much, so it does not chatter
 GRACE_ROWS = 30  # its event closes once its subjects have been back this long, so a flickering fault is one event
 BACK = 0.5  # subjects are back when their parts of the squared score add up to less
 SPREAD_ROWS = 60  # a subject that goes wrong this soon after an event last grew belongs to that event
+_DISTINCT = 0.6  # beside a larger event, a new one needs a subject whose part is this large
+_EARLY_ROWS = 5  # these have most say in an event's blame, since a cause comes before its effects
 STANDING_ROWS = 1000  # a shift may be excused once its event has lasted a day and this many rows
 MOST_EXCUSED = 16.0  # its parts are then divided by up to this, so a score of 4 or more stays in alarm
 _LEFT = 0.25  # what excused subjects may still add to the squared score, all together
@@ -21,7 +24,7 @@ MOST_OPEN = 8
 MOST_NOTES, MOST_KEYS = 20, 10_000  # for each event
 
 # The columns of `slots`, which has a row for each event that can be open.
-OPEN, START, LAST, PEAK_TIME, _QUIET, _BACK, _STEADY, _LEAD, _ROWS, _SINCE = range(10)
+OPEN, START, LAST, PEAK_TIME, _QUIET, _BACK, _STEADY, _LEAD, _LULL, _ROWS, _SINCE = range(11)
 # The last axis of `suspects` (slots, subjects, 9). SOURCE and BAND are from the row where it was furthest off.
 BLAME, _FURTHEST, SYMPTOM, _VOTES, SOURCE, BAND = range(6)
 # The rows of `claims`: the event that answers for a subject's part, and the one that answers for what is excused.
@@ -58,16 +61,18 @@ def _answering(parts: Array, owned: Array, now: int, slots: Array, suspects: Arr
             main = slot
         if youngest < 0 or slots[slot, _STEADY] < slots[youngest, _STEADY]:
             youngest = slot
-    if main >= 0 and owned[-1] <= 1:
+    largest = 0.0
+    for subject in range(len(owners)):
+        largest = max(largest, parts[subject] if owners[subject] < 0 else 0.0)
+    # A fault also disturbs, a little, each of the many subjects that are predicted from its own.
+    if main >= 0 and (owned[-1] <= 1 or (largest < _DISTINCT and owned[-1] < owned[main])):
         return main
     main = youngest
     if unused >= 0 and (youngest < 0 or slots[youngest, _STEADY] >= SPREAD_ROWS):
         main = unused
         slots[main], suspects[main], peaks[main] = 0, 0.0, 0.0
         slots[main, OPEN], slots[main, START], slots[main, _SINCE] = 1, now, now
-    slots[main, _STEADY], largest = 0, 0.0
-    for subject in range(len(owners)):
-        largest = max(largest, parts[subject] if owners[subject] < 0 else 0.0)
+    slots[main, _STEADY] = 0
     for subject in range(len(owners)):
         if owners[subject] < 0 and parts[subject] >= largest / 10:
             owners[subject] = main
@@ -84,7 +89,7 @@ def _blame(suspect: Array, part: float, symptom: int, source: int, band: Array) 
     off = abs(band[OBSERVED] - band[EXPECTED]) / (band[HIGH] - band[LOW])
     if not np.isfinite(off):  # a state, or a subject with no band
         off = part * (1e-9 if band[OBSERVED] == band[EXPECTED] else 1.0)
-    if part > 0 and off > suspect[_FURTHEST] * (1 + 1e-6):
+    if part > 0 and off > suspect[_FURTHEST] * 1.2:  # a fault's start wins against the like jump at its end
         suspect[_FURTHEST], suspect[SOURCE] = off, source
         for edge in range(4):
             suspect[BAND + edge] = band[edge]
@@ -115,30 +120,37 @@ def _run(
             in_use += 1
             event[_STEADY] += 1
             event[_ROWS] += 1
+            clear_rows = min(max(int(_BRIDGE * event[_LULL]), CLEAR_ROWS), _MOST_BRIDGED)
             blind = np.isnan(score[row] + bands[row, event[_LEAD], OBSERVED])  # missing data never clears an alarm
             if slot == main or (main >= 0 and owned[slot] > 1):
+                if CLEAR_ROWS <= event[_QUIET] < GRACE_ROWS:
+                    event[_LULL] = max(event[_LULL], event[_QUIET] + 1)
                 event[_QUIET] = event[_BACK] = 0
                 mine = owned[slot] + (owned[-1] if slot == main else 0.0)
                 strength = max(score[row] * np.sqrt(mine / max(owned.sum(), 1e-300)), 1.0)
                 if strength > peaks[slot]:
                     peaks[slot], event[PEAK_TIME] = strength, time[row]
+                say = (
+                    1 / (_EARLY_ROWS + event[_ROWS]) / score[row] ** 2
+                )  # a louder row has no more, so no spike decides
                 for subject in range(len(owners)):
                     if owners[subject] == slot or (owners[subject] < 0 and slot == main):
                         suspect = suspects[slot, subject]
                         _blame(
                             suspect,
-                            parts[row, subject],
+                            parts[row, subject] * say,
                             symptoms[row, subject],
                             sources[row, subject],
                             bands[row, subject],
                         )
                         if suspect[BLAME] > suspects[slot, event[_LEAD], BLAME]:
                             event[_LEAD] = subject
-            elif not blind or (event[_QUIET] >= CLEAR_ROWS and event[_BACK]):
+            elif not blind or (event[_QUIET] >= clear_rows and event[_BACK]):
                 event[_QUIET] += 1
                 event[_BACK] = 0 if owned[slot] + held[slot] > BACK else event[_BACK] + 1
-            alarm[row] |= event[_QUIET] < CLEAR_ROWS
-            if event[_QUIET] < CLEAR_ROWS or held[slot] > BACK:
+            sounding = event[_QUIET] < clear_rows
+            alarm[row] |= sounding
+            if sounding or held[slot] > BACK:
                 event[LAST] = time[row]
             if event[_ROWS] >= STANDING_ROWS and time[row] - event[_SINCE] > DAY:
                 event[_ROWS], event[_SINCE] = 0, time[row]

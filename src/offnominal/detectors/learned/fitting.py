@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from offnominal.arrays import Array
+from offnominal.detectors.learned.episodes import PERIODS, episode_bounds
+from offnominal.detectors.learned.filling import first_guess
 from offnominal.detectors.learned.gauge import NO_TRACE, gauges
 from offnominal.detectors.learned.group import Group
 from offnominal.detectors.learned.habits import Habits, habits_of
-from offnominal.detectors.learned.predict import CALENDAR, HOURS, blank_memory
+from offnominal.detectors.learned.predict import CALENDAR, HOURS, JUMP, blank_memory
 from offnominal.detectors.learned.relations import Examples, Relations, relate
 from offnominal.detectors.learned.scaling import sample_rows, standardised
-from offnominal.detectors.learned.sheet import FILLED, PART
+from offnominal.detectors.learned.sheet import ERROR, FILLED, OTHERS, PART
 from offnominal.detectors.learned.weigh import blank_level, weigh
 from offnominal.detectors.training import Training
 from offnominal.words import DAY
@@ -49,10 +51,14 @@ def fit_group(
 ) -> tuple[Group, Array, Array]:
     """The group, its held-out evidence for each row, and which rows were too dirty to learn from."""
     scaling, z, dirty = standardised(training, columns)
-    habits = habits_of(z, [bool(training.schema.tags[column].states) for column in columns])
-    rows = _Rows(z, wall, habits)
-    fits = _relations(training, rows)
-    sheet = np.concatenate(list(rows.sheets(fits, _pieces(training, _GAUGE_CELLS // len(columns), 1))))
+    tags = [training.schema.tags[column] for column in columns]
+    sampled = _pieces(training, _GAUGE_CELLS // len(columns), 1)
+    for last_try in (False, True):
+        rows = _Rows(z, wall, habits := habits_of(z, tags))
+        fits = _relations(training, rows)
+        sheet = np.concatenate(list(rows.sheets(fits, sampled)))
+        if last_try or not _blank_episodes(training, rows, fits, sampled, sheet, dirty):
+            break
     measured, widened, blend = gauges(sheet, habits.table, subjects, share)
 
     # A budget is kept by the gauge that will judge. The default limit leaves the widening as a margin.
@@ -70,6 +76,23 @@ def fit_group(
         subjects=subjects, scaling=scaling, habits=habits, relations=fits[-1], gauge=widened, blend=blend, states=states
     )
     return group, raw, dirty
+
+
+def _blank_episodes(
+    training: Training, rows: _Rows, fits: list[Relations], sampled: list[_Piece], sheet: Array, dirty: Array
+) -> bool:
+    """Take out the readings of a fault that training holds, and mark their rows dirty. Returns if there was one."""
+    places = np.concatenate([np.arange(piece.rows.start, piece.rows.stop) for piece in sampled])
+    bounds = episode_bounds(sheet[:, ERROR + OTHERS], places * PERIODS // len(dirty), rows.habits)
+    periods = np.arange(len(dirty)) * PERIODS // len(dirty)
+    suspected = np.isfinite(bounds).any(axis=1)[periods]
+    pieces = [piece for piece in _pieces(training, len(dirty), 1) if suspected[piece.rows].any()]
+    pieces = [piece._replace(begins=True) for piece in pieces]
+    for piece, judged in zip(pieces, rows.sheets(fits, pieces)):
+        off = np.abs(judged[:, ERROR + OTHERS]) > bounds[periods[piece.rows]]
+        rows.z[piece.rows][off] = np.nan
+        dirty[piece.rows] |= off.any(axis=1)
+    return bool(pieces)
 
 
 def _pieces(training: Training, wanted: int, in_a_row: int) -> list[_Piece]:
@@ -91,14 +114,16 @@ def _pieces(training: Training, wanted: int, in_a_row: int) -> list[_Piece]:
 
 
 def _relations(training: Training, rows: _Rows) -> list[Relations]:
-    """Missing readings are first held, then estimated from the relations, which are then fitted again."""
+    """Missing readings are first guessed, then estimated from the relations, which are then fitted again."""
     days = 0 if training.schema.elapsed else len(training) * training.schema.step / DAY
     calendar = CALENDAR if days >= _DAYS_FOR_WEEKDAYS else HOURS if days >= _DAYS_FOR_HOURS else 0
     filled, usable, refills = rows.z, np.ones(len(rows.z), bool), 0
+    known = np.ones(rows.z.shape[1])
     if np.isnan(rows.z.min()):
         missing = np.isnan(rows.z)
-        filled, share = _held(rows.z, missing), missing.mean(axis=1)
+        filled, share = first_guess(rows.z, missing), missing.mean(axis=1)
         usable, refills = share <= (1 + np.median(share)) / 2, _REFILLS * (share.mean() > _FEW_MISSING)
+        known -= missing.mean(axis=0)
     for first, _ in training.spans:
         usable[first : first + 2] = False
     chosen = np.flatnonzero(usable)[sample_rows(int(usable.sum()), _EXAMPLES)]
@@ -106,20 +131,15 @@ def _relations(training: Training, rows: _Rows) -> list[Relations]:
 
     def fit() -> list[Relations]:
         lags = filled.take(chosen - np.arange(3)[:, None], axis=0)
-        return relate(Examples(lags, rows.wall[chosen], folds), len(training.folds), rows.habits, calendar)
+        return relate(Examples(lags, rows.wall[chosen], folds, known), len(training.folds), rows.habits, calendar)
 
-    fits = fit()
+    fits, random = fit(), np.random.default_rng(0)
     for _ in range(refills):
         pieces = _pieces(training, len(filled), 1)
         for piece, sheet in zip(pieces, rows.sheets(fits, pieces)):
-            filled[piece.rows] = sheet[:, FILLED]
+            # With no scatter, an estimate would hand each tag that it was made from its own noise back.
+            holes, estimates = np.nonzero(missing[piece.rows]), sheet[:, FILLED]
+            estimates[holes] += random.standard_normal(len(holes[0])) * fits[-1].spread[:JUMP].min(axis=0)[holes[1]]
+            filled[piece.rows] = estimates
         fits = fit()
     return fits
-
-
-def _held(z: Array, missing: Array) -> Array:
-    """Each missing reading replaced by the last one before it, or by the mean."""
-    filled = z.copy()
-    for tag in np.flatnonzero(missing.any(axis=0)):
-        filled[:, tag] = np.nan_to_num(z[np.maximum.accumulate(np.where(missing[:, tag], 0, np.arange(len(z)))), tag])
-    return filled

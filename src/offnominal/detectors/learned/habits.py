@@ -3,6 +3,7 @@
 import numpy as np
 
 from offnominal.arrays import Array, vector_kernel
+from offnominal.data.schema import Tag
 from offnominal.records import Record
 
 # The rows of `Habits.table`.
@@ -44,7 +45,7 @@ def _count(z: Array, table: Array) -> None:
                 table[longest, tag] = max(table[longest, tag], run)
 
 
-def habits_of(z: Array, text: list[bool]) -> Habits:
+def habits_of(z: Array, tags: list[Tag]) -> Habits:
     table = np.zeros((_RUN + 1, z.shape[1]), np.float32)
     table[[LOW, STEP]], table[HIGH], table[[REST, _LAST]] = np.inf, -np.inf, np.nan
     _count(z, table)
@@ -52,7 +53,7 @@ def habits_of(z: Array, text: list[bool]) -> Habits:
     table[STEP, constant] = 1
     table[[LOW, HIGH]] = np.where(table[_READINGS] > 0, table[[LOW, HIGH]], 0)
     levels = [
-        table[LOW, tag, None] if constant[tag] else _levels(z[:, tag], is_text) for tag, is_text in enumerate(text)
+        table[LOW, place, None] if constant[place] else _levels(z[:, place], tag) for place, tag in enumerate(tags)
     ]
     table[IS_STATE] = [len(own) > 0 for own in levels]
     lively = (table[_MOVES] > table[_READINGS] / 2) & (table[IS_STATE] == 0)
@@ -66,11 +67,11 @@ def habits_of(z: Array, text: list[bool]) -> Habits:
     return Habits(table=table[: TURNS + 1].copy(), levels=padded)
 
 
-def _levels(z: Array, text: bool) -> Array:
+def _levels(z: Array, tag: Tag) -> Array:
     """The closed set of values that a state tag takes; none for a measurement."""
     glimpse = z[:: len(z) // 100 + 1]
-    if not text and len(np.unique(glimpse)) > _MOST_LEVELS + 1:
+    if not tag.states and (tag.counter or len(np.unique(glimpse)) > _MOST_LEVELS + 1):
         return z[:0]
     z = z[~np.isnan(z)]
     levels, visits = np.unique(z[np.diff(z, prepend=np.inf) != 0], return_counts=True)
-    return levels if text or (len(levels) <= _MOST_LEVELS and visits.min() >= _LEAST_VISITS) else z[:0]
+    return levels if tag.states or (len(levels) <= _MOST_LEVELS and visits.min() >= _LEAST_VISITS) else z[:0]

@@ -14,12 +14,13 @@ from offnominal.detectors.learned.sheet import (
     PAST,
     PREDICTORS,
     READ,
+    TINY,
     TRUST,
 )
 from offnominal.words import DAY
 
 # The rows of the memory. A doubt is a variance. What is _KEPT has an estimate in place of a distrusted reading.
-_SEEN, _DOUBT, _SEEN_BEFORE, _DOUBT_BEFORE, _KEPT, _KEPT_DOUBT, _EXPECTED, _LAST, _RESOLUTION, _RUN = range(10)
+_SEEN, _DOUBT, _SEEN_BEFORE, _DOUBT_BEFORE, _KEPT, _KEPT_DOUBT, _EXPECTED, _LEAN, _LAST, _RESOLUTION, _RUN = range(11)
 _NOW, _NOW_DOUBT, _ROUNDING = range(3)  # the rows of the work on one row
 HOURS, CALENDAR = 24, 2 * 24 + 7  # inputs for the hour; and for that, the weekend's hour and the weekday
 
@@ -28,6 +29,8 @@ _UNKNOWN = 4.0  # the doubt about rows before the first
 _COARSEST = 3.0  # standard units to which a tag's readings may have been rounded since training
 _STRAY, _MOST_STRAY = 0.25, 1.0  # an input outside its range is doubted by this share of the distance, up to a point
 _DISTRUST = 8.0  # spreads of error at which a tag stops feeding the others
+_LEANING, _LEAN_ROWS = 2.5, 16  # or of a lasting error, over about these rows
+_ALONE = 1.8  # if it is this many times any other tag's
 _MOST_REPAIRS = 6
 _UNSEEN_ROWS = 7.0  # a state never seen alarms after this many rows at the latest
 JUMP = PREDICTORS  # the row of `spread` with the size from which a move may be a change of mode
@@ -179,15 +182,50 @@ def _forecast(own: Array, past: Array, memory: Array, work: Array, out: Array) -
 
 @vector_kernel
 def _fill(habits: Array, calendar: int, weights: Array, spread: Array, memory: Array, work: Array, out: Array) -> None:
-    """Estimate each missing reading, between its forecast and what the other tags say."""
-    for tag in range(out.shape[1]):
+    """Estimate each missing reading, between its forecast and what the other tags say.
+
+    Doubts add as deviations here, since missing tags stray together and one row's straying goes on in the next.
+    """
+    hearsay = out[TRUST + OTHERS]
+    for tag in range(len(hearsay)):
+        hearsay[tag] = 0
+    for tag in range(len(hearsay)):
         if np.isnan(out[READ, tag]):
-            forecast, drifted = work[_NOW, tag], memory[_DOUBT, tag] + spread[PAST, tag] ** 2
+            strayed = min(np.sqrt(memory[_DOUBT, tag]) + spread[PAST, tag], F(1))
+            work[_NOW_DOUBT, tag] = strayed * strayed
+            for j in range(len(hearsay)):
+                hearsay[j] += strayed * abs(weights[1 + tag, j])
+    for tag in range(len(hearsay)):
+        if np.isnan(out[READ, tag]):
+            forecast, drifted = work[_NOW, tag], work[_NOW_DOUBT, tag]
             said = min(max(out[OTHERS, tag], min(habits[LOW, tag], forecast)), max(habits[HIGH, tag], forecast))
             usual = spread[OTHERS, tag] ** 2
             share = F(1) if drifted >= usual else drifted / (drifted + usual)
             _replace(tag, forecast + share * (said - forecast), habits, calendar, weights, work, out)
-            work[_NOW_DOUBT, tag] = min(drifted, usual)
+            work[_NOW_DOUBT, tag] = min(drifted, usual + hearsay[tag] ** 2)
+
+
+@vector_kernel
+def _sharpen(habits: Array, calendar: int, weights: Array, spread: Array, work: Array, out: Array) -> None:
+    """Where the other tags know a tag better than its rounding allows, they say where in its step it lies."""
+    for tag in range(out.shape[1]):
+        rounding, usual, read = work[_ROUNDING, tag], spread[OTHERS, tag] ** 2, out[READ, tag]
+        if rounding > usual and not np.isnan(read):
+            reach = np.sqrt(F(3) * rounding)
+            _replace(tag, min(max(out[OTHERS, tag], read - reach), read + reach), habits, calendar, weights, work, out)
+            work[_NOW_DOUBT, tag] = min(rounding, F(4) * usual)
+
+
+@vector_kernel
+def _leaning(leans: Array) -> int:
+    """The one tag that has been off to the same side while the others were not; or -1."""
+    tag, most, next_most = -1, F(0), F(0)
+    for other in range(len(leans)):
+        lean = abs(leans[other])
+        next_most = max(next_most, min(lean, most))
+        if lean > most:
+            tag, most = other, lean
+    return tag if most > max(_LEANING, _ALONE * next_most) else -1
 
 
 @vector_kernel
@@ -195,11 +233,12 @@ def _distrust(
     habits: Array, calendar: int, weights: Array, spread: Array, memory: Array, work: Array, out: Array
 ) -> None:
     """Replace, worst first, the readings that the other tags contradict, so that a fault stays with its own tag."""
+    leaning = _leaning(memory[_LEAN])
     for _ in range(_MOST_REPAIRS):
         worst, largest = -1, 0.0
         for tag in range(out.shape[1]):
             off = (work[_NOW, tag] - out[OTHERS, tag]) ** 2 / (spread[OTHERS, tag] ** 2 + work[_ROUNDING, tag])
-            if off > _DISTRUST**2 and not np.isnan(out[READ, tag]):
+            if off > (1 if tag == leaning else _DISTRUST**2) and not np.isnan(out[READ, tag]):
                 # Of two tags that contradict each other, the one that was wrong before, or that jumped, is at fault.
                 jump = (work[_NOW, tag] - out[PAST, tag]) ** 2 / (spread[PAST, tag] ** 2 + out[TRUST + PAST, tag])
                 claim = off * (3 if memory[_KEPT, tag] != memory[_SEEN_BEFORE, tag] else 1) + min(jump, off)
@@ -239,6 +278,10 @@ def _settle(habits: Array, weights: Array, spread: Array, memory: Array, work: A
             out[ERROR + predictor, tag] = (error - max(min(error, slack), -slack)) * np.sqrt(
                 out[TRUST + predictor, tag]
             )
+    for tag in range(tags):
+        off, lean = out[ERROR + OTHERS, tag] / spread[OTHERS, tag], memory[_LEAN, tag]
+        off = min(max(off, F(-_DISTRUST)), F(_DISTRUST))
+        memory[_LEAN, tag] = lean if np.isnan(out[READ, tag]) else lean + (off + F(TINY) - lean) / F(_LEAN_ROWS)
 
 
 @vector_kernel
@@ -252,7 +295,7 @@ def predict(z: Array, wall: Array, model: tuple[Array, ...], calendar: int, memo
         out = sheet[row]
         _watch_readings(z[row], habits, levels, memory, out, rounding)
         _forecast(own, past, memory, work, out)
-        missing = np.int32(0)
+        missing = coarse = np.int32(0)
         for tag in range(tags):
             seen, value = memory[_SEEN, tag], out[READ, tag]
             forecast = min(max(out[PAST, tag], min(habits[LOW, tag], seen)), max(habits[HIGH, tag], seen))
@@ -260,12 +303,15 @@ def predict(z: Array, wall: Array, model: tuple[Array, ...], calendar: int, memo
             missing |= np.int32(np.isnan(value))
         for tag in range(tags):
             out[OTHERS, tag], work[_NOW_DOUBT, tag] = 0, rounding[tag]
+            coarse |= np.int32(rounding[tag] > spread[OTHERS, tag] ** 2)
 
         weights = others[_nearest(now, centres)]
         _inputs(now, wall[row], habits, calendar, inputs)
         _add_product(inputs, weights, out[OTHERS])
         if missing:
             _fill(habits, calendar, weights, spread, memory, work, out)
+        if coarse:
+            _sharpen(habits, calendar, weights, spread, work, out)
         for tag in range(tags):
             memory[_SEEN_BEFORE, tag], memory[_SEEN, tag] = memory[_SEEN, tag], now[tag]
         for tag in range(tags):
@@ -274,6 +320,7 @@ def predict(z: Array, wall: Array, model: tuple[Array, ...], calendar: int, memo
         for tag in range(tags):
             out[FILLED, tag] = now[tag]
             contradicted |= np.int32(abs(now[tag] - out[OTHERS, tag]) > F(_DISTRUST) * spread[OTHERS, tag])
+            contradicted |= np.int32(abs(memory[_LEAN, tag]) > F(_LEANING))
         if contradicted:
             _distrust(habits, calendar, weights, spread, memory, work, out)
         _settle(habits, weights, spread, memory, work, out)

@@ -6,13 +6,12 @@ import numpy as np
 
 from offnominal.arrays import Array
 from offnominal.detectors.learned.habits import STEP, Habits
-from offnominal.detectors.learned.modes import find_modes
+from offnominal.detectors.learned.modes import find_modes, steering
 from offnominal.detectors.learned.predict import design, predict
 from offnominal.detectors.learned.sheet import OWN, blank_sheet
 from offnominal.records import Record
 
 _RIDGE = 0.01
-_STATIC_RIDGE = 0.01
 _CALENDAR_RIDGE = 1e-4
 _JUMP = 5.0  # spreads
 _UNDONE, _SPIKES = 0.3, 0.15  # a tag spikes if the next row takes this much back, after this share of its jumps
@@ -42,13 +41,14 @@ class Examples(NamedTuple):
     lags: Array  # (3, rows, tags) the row, and the two before it
     wall: Array
     folds: Array  # each row's
+    known: Array  # the share of each tag's values that are readings; the estimates among them show no error
 
 
 def relate(examples: Examples, folds: int, habits: Habits, calendar: int) -> list[Relations]:
     """The relations without each fold in turn, and last with all of them."""
     own, past, own_error, past_error = _dynamics(examples, folds)
     centres, others, others_error = _statics(examples, folds, habits, calendar)
-    spread = np.sqrt(np.maximum([own_error, past_error, others_error], 0))
+    spread = np.sqrt(np.maximum([own_error, past_error, others_error], 0) / np.maximum(examples.known, 0.05))
     spread = np.maximum(spread, np.maximum(habits.table[STEP] / 4, FINEST))
     spread = np.vstack([spread, _jumps(examples.lags, spread[OWN])])
     fields = {"own": own, "past": past, "others": others}
@@ -127,7 +127,7 @@ def _statics(examples: Examples, folds: int, habits: Habits, calendar: int) -> t
         for fold in range(folds)
     ])  # fmt: skip
     pooled = grams.sum(axis=1, keepdims=True)
-    ridge = np.r_[0, np.full(tags, _STATIC_RIDGE), np.full(calendar, _CALENDAR_RIDGE), np.full(tags, _STATIC_RIDGE)]
+    ridge = np.r_[0, np.full(tags, _RIDGE), np.full(calendar, _CALENDAR_RIDGE), np.full(tags, _RIDGE)]
     sizes = dict.fromkeys([straight, straight + calendar, len(ridge)])
     candidates = [(pooled, _kept(pooled), size) for size in sizes]
     if len(centres) > 1:
@@ -135,10 +135,11 @@ def _statics(examples: Examples, folds: int, habits: Habits, calendar: int) -> t
 
     weights, least = np.zeros((folds + 1, len(centres), len(ridge), tags)), np.full(tags, np.inf)
     used_modes = used_inputs = 1
+    steers = steering(now, centres)
     for held, kept, size in candidates:
         errors = _each_from_the_rest(_moments(kept[..., :size, :size], ridge[:size]), tags, size == len(ridge))
         error = _squared_error(held[..., :size, :size], errors[:-1]) / max(rows, 1) + FINEST**2
-        if (better := error < _GAIN * least).any():
+        if (better := (error < _GAIN * least) & ~(steers & (held is grams))).any():
             errors[..., 1:straight, :] -= np.eye(tags)
             weights[..., better], least[better] = 0, error[better]
             weights[..., :size, better] = -errors[..., better]

@@ -11,6 +11,9 @@ _SAMPLE_ROWS = 8192
 _DIRT = 0.03  # the share of a tag's readings, on either side, that may be glitches
 _GAP = 2.5  # a glitch lies this many times further out than the reading before it in order of size
 _FAR = 10.0  # or this many times the tag's range
+_SLICES = 20  # of equally many readings
+_EMPTY = 16.0  # a slice is empty beyond this many times the width of one on each side of it
+_LEAST_OCCUPIED = 0.03
 _FURTHEST = 1e4  # standard units; it keeps squares finite
 _HELD = int(Quality.HELD)
 
@@ -94,4 +97,13 @@ def _centre_and_unit(ordered: Array) -> tuple[float, float]:
     if ordered[0] == ordered[-1]:  # any change counts, short of what storing it in single precision can do
         return ordered[0], max(1e-6 * abs(ordered[0]), 1e-12)
     steps = np.diff(ordered)
-    return ordered.mean(), max(ordered.std(), steps[steps > 0].min())
+    step = steps[steps > 0].min()
+    return ordered.mean(), max(ordered.std() * _occupied(ordered, step), step)
+
+
+def _occupied(ordered: Array, step: float) -> float:
+    """The share of a tag's range that it uses. The empty way between two loads must not make its unit coarse."""
+    slices = np.diff(ordered[np.linspace(0, len(ordered) - 1, _SLICES + 1).astype(int)])
+    widths = np.where(slices > 0, slices, np.inf)  # a value at which it rests, as when it is off, is no load
+    densest = np.maximum(np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1])
+    return max(np.minimum(slices, _EMPTY * np.maximum(densest, step)).sum() / slices.sum(), _LEAST_OCCUPIED)

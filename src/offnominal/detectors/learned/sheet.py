@@ -11,6 +11,7 @@ TRUST, ERROR = PREDICTORS, 2 * PREDICTORS
 # The reading; it or its estimate; a standstill that passes 1 when frozen, or -1 in an unseen state; how far it is
 # outside its range; the sum and the largest of its channels' squared z-scores; the channel that leads; its evidence.
 READ, FILLED, OVERDUE, OUTSIDE, TOTAL, WORST, LEADER, PART, SHEET = range(3 * PREDICTORS, 3 * PREDICTORS + 9)
+TINY = 1e-12  # keeps slow denormal numbers out of running means
 
 
 def blank_sheet(rows: int, tags: int) -> Array:

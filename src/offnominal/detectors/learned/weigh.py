@@ -13,6 +13,7 @@ from offnominal.detectors.learned.sheet import (
     OWN,
     PART,
     PAST,
+    TINY,
     TOTAL,
     TRUST,
     WORST,
@@ -22,20 +23,20 @@ from offnominal.detectors.protocol import EXPECTED, HIGH, LOW, OBSERVED, Symptom
 SIZE, BIAS, CALM = range(3)  # a channel asks if errors are larger than usual, lean to one side, or are smaller
 CHANNELS = np.array([  # predictor, question, window in rows
     (OWN, SIZE, 4), (OWN, SIZE, 16), (OWN, CALM, 64),
-    (PAST, SIZE, 4), (PAST, SIZE, 16),
-    (OTHERS, SIZE, 4), (OTHERS, SIZE, 16), (OTHERS, BIAS, 4), (OTHERS, BIAS, 128),
+    (PAST, SIZE, 4),
+    (OTHERS, SIZE, 4), (OTHERS, SIZE, 16), (OTHERS, BIAS, 4), (OTHERS, BIAS, 128), (OTHERS, SIZE, 128),
 ])  # fmt: skip
-_SIZE_OF_OWN, _SIZE_OF_OTHERS, _QUICK_BIAS, SLOW_BIAS, _NOISE = 1, 5, 7, 8, -1
+WEIGHTS = np.array([1, 1, 0.7, 1, 1, 0.7, 1.3, 1, 0.8])  # of the channels' z-scores
+_SIZE_OF_OWN, _SIZE_OF_OTHERS, _QUICK_BIAS, SLOW_BIAS, _NOISE = 1, 4, 6, 7, -1
 USUAL, RELEASE, UP, DOWN = range(4)  # the first axis of a gauge, which is (4, channels, tags)
-# The places of a blend: the weight of all channels; the ordinary size of the worst one, and its weight beyond that;
+# The places of a blend: the weight of all channels; the size at which one is far off, and its weight beyond that;
 # evidence that is sure to alarm; and the evidence of the whole group that is high, and typical, in normal time.
-CROWD, ORDINARY, ALONE, CERTAIN, SHARE, TYPICAL, BLEND = range(7)
+CROWD, FAR, ALONE, CERTAIN, SHARE, TYPICAL, BLEND = range(7)
 _LATELY = len(CHANNELS)  # the last row of a level is each tag's evidence of late
 
 F = np.float32
-_SATURATION = 30.0  # the most that one channel adds to the crowd
-_LINGER, _LATELY_ROWS = 1.6, 64
-_TINY = 1e-12  # keeps slow denormal numbers out of the means
+_QUICK_ROWS = 4  # a longer window asks how lasting an error is, so a spike adds little to it
+_LINGER, _LATELY_ROWS = 1.5, 64
 _MOST_OVERDUE = 1.15  # a standstill's evidence stops growing here
 _BAND = 3.5  # spreads
 _BEYOND = 0.1  # standard units, on top of its noise, by which a tag leaves its range before that is worth telling
@@ -53,18 +54,19 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
     """Fill in the sheet from TOTAL on. `level` is the channels' state, and `trace` takes it if it has rows."""
     rows, _, tags = sheet.shape
     total, worst, leader = np.empty(tags, np.float32), np.empty(tags, np.float32), np.empty(tags, np.float32)
-    crowd, ordinary, alone, certain = blend[CROWD], blend[ORDINARY], blend[ALONE], blend[CERTAIN]
+    crowd, far, alone, certain = blend[CROWD], blend[FAR], blend[ALONE], blend[CERTAIN]
     for row in range(rows):
         for tag in range(tags):
             total[tag] = worst[tag] = leader[tag] = 0
         for c in range(len(CHANNELS)):
             predictor, signed, rate = CHANNELS[c, 0], CHANNELS[c, 1] == BIAS, F(1 / CHANNELS[c, 2])
+            most_taken = F(1 if CHANNELS[c, 2] > _QUICK_ROWS else 1e9)
             for tag in range(tags):
                 error, before, usual = sheet[row, ERROR + predictor, tag], level[c, tag], gauge[USUAL, c, tag]
                 excess = (error if signed else abs(error) - usual) * sheet[row, TRUST + predictor, tag]
                 # A mean may not stand far above the present, so that evidence ends when its fault does.
-                bound = gauge[RELEASE, c, tag] + abs(excess)
-                mean = min(max(before + rate * (excess + F(_TINY) - before), -bound), bound)
+                bound, reach = gauge[RELEASE, c, tag] + abs(excess), gauge[RELEASE, c, tag] * most_taken
+                mean = min(max(before + rate * (min(max(excess, -reach), reach) + F(TINY) - before), -bound), bound)
                 level[c, tag] = before if np.isnan(error) else mean
             for tag in range(tags if c == SLOW_BIAS else 0):
                 bound = gauge[RELEASE, c, tag] / F(4) + abs(level[_QUICK_BIAS, tag])
@@ -72,14 +74,14 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
             for tag in range(tags):
                 square = max(level[c, tag] * gauge[UP, c, tag], -level[c, tag] * gauge[DOWN, c, tag]) ** 2
                 most, led = worst[tag], leader[tag]
-                total[tag] += square / (F(1) + square * F(1 / _SATURATION))
+                total[tag] += square
                 worst[tag], leader[tag] = max(most, square), F(c) if square > most else led
             for tag in range(tags if len(trace) else 0):
-                trace[row, c, tag] = level[c, tag]
+                trace[row, c, tag] = F(0) if np.isnan(sheet[row, ERROR, tag]) else level[c, tag]
         for tag in range(tags):  # errors that are large, new on each row and lean to neither side are noise
             size = level[_SIZE_OF_OTHERS, tag] + gauge[USUAL, _SIZE_OF_OTHERS, tag]
             lasting, sudden = level[_SIZE_OF_OWN, tag], level[_SIZE_OF_OWN - 1, tag]
-            large = (lasting * gauge[UP, _SIZE_OF_OWN, tag] > 4) & (sudden < F(2) * lasting) & (size > lasting)
+            large = (lasting * gauge[UP, _SIZE_OF_OWN, tag] > 4) & (sudden < F(3) * lasting) & (size > lasting)
             sheet[row, LEADER, tag] = (
                 F(_NOISE) if large & (abs(level[_QUICK_BIAS, tag]) < F(0.7) * size) else leader[tag]
             )
@@ -87,19 +89,19 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
             sheet[row, TOTAL, tag], sheet[row, WORST, tag] = total[tag], worst[tag]
         now, lately = F(0), F(0)
         for tag in range(tags):  # many tags a little off count, and so does one that is far off
-            part = crowd * total[tag] + alone * max(worst[tag] - ordinary, F(0))
+            part = crowd * total[tag] + alone * max(worst[tag] - far, F(0))
             total[tag] = max(part, certain * min(abs(sheet[row, OVERDUE, tag]), F(_MOST_OVERDUE)) ** 8)
         for tag in range(tags):
             now, lately = now + total[tag], lately + level[_LATELY, tag]
         # Trouble that comes and goes keeps the evidence raised in between, though never as far as the limit.
         kept, topping = (
-            blend[SHARE] / max(now, blend[SHARE], F(_TINY)),
-            max(F(_LINGER) - now / (lately + F(_TINY)), F(0)),
+            blend[SHARE] / max(now, blend[SHARE], F(TINY)),
+            max(F(_LINGER) - now / (lately + F(TINY)), F(0)),
         )
         for tag in range(tags):
             before = level[_LATELY, tag]
             sheet[row, PART, tag] = total[tag] + topping * before
-            level[_LATELY, tag] = before + (kept * total[tag] + F(_TINY) - before) / F(_LATELY_ROWS)
+            level[_LATELY, tag] = before + (kept * total[tag] + F(TINY) - before) / F(_LATELY_ROWS)
 
 
 @vector_kernel
