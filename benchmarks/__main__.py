@@ -12,9 +12,10 @@ ratios = []
 print("| Work | offnominal | Peer | Peer's time | Times faster |\n|---|--:|---|--:|--:|")
 for area in sys.argv[1:] or [module.name for module in pkgutil.iter_modules(speed.__path__)]:
     for race in importlib.import_module(f"benchmarks.speed.{area}").races():
-        ours, beside = seconds(race.ours) if race.once else best_seconds(race.ours), " | "
-        if race.peer:
-            peer = best_seconds(race.peer)
+        if race.peer is None:
+            (ours,), beside = [seconds(race.ours)] if race.once else best_seconds(race.ours, budget=3), " | "
+        else:
+            ours, peer = best_seconds(race.ours, race.peer)
             beside = f"{spelled(peer)} | {peer / ours:,.1f}"
             ratios += [peer / ours] * (area != "reading")
         print(f"| {race.work} | {spelled(ours)} | {race.peer_name} | {beside} |", flush=True)

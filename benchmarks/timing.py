@@ -19,13 +19,14 @@ def seconds(job):
     return time.perf_counter() - started
 
 
-def best_seconds(job, budget=3.0, most=7):
-    """The quickest of a few runs, after one that warms the caches."""
-    job()
-    times = []
-    while len(times) < most and sum(times) < budget:
-        times.append(seconds(job))
-    return min(times)
+def best_seconds(*jobs, budget=20.0, most=15):
+    """Each job's quickest run, after one that warms the caches. They take turns, so a slow spell falls on all."""
+    for job in jobs:
+        job()
+    rounds = []
+    while len(rounds) < most and sum(map(sum, rounds)) < budget:
+        rounds.append([seconds(job) for job in jobs])
+    return [min(own) for own in zip(*rounds)]
 
 
 def spelled(seconds):

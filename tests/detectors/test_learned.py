@@ -169,6 +169,13 @@ def test_a_poorer_export_gives_the_same_event(export):
     assert_only_the_flow_fault(plant_model().detect(export))
 
 
+def test_missing_readings_do_not_make_a_resting_tag_look_frozen():
+    def with_bursts(frame):
+        return frame.with_columns(dosing=pl.when(ROW % 300 < 12).then(pl.col("flow")).otherwise(0))
+
+    assert offnominal.fit(with_bursts(TRAIN)).detect(holed(with_bursts(HEALTHY), None)).alarms == []
+
+
 def test_tags_that_cover_only_part_of_training():
     installed = changed(TRAIN, "amps", 0, 1499, None)
     assert_only_the_flow_fault(offnominal.fit(installed).detect(FAULTY))

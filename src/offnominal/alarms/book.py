@@ -32,6 +32,9 @@ class EventBook:
 
     def step(self, block: Block, troubled: bool, judged: Judgement, alarm: Array) -> None:
         """Fill `alarm` for the block's rows, and keep the events up to date."""
+        if len(alarm) == 1 and not (troubled or self._alarms.busy or self._outages.open or judged.score.item() > 1):
+            alarm[0] = False  # a quiet live row is spared the calls, which cost more than scoring it
+            return
         closed = [self._alarm(slot, True) for slot in self._alarms.step(block.time, judged, alarm)]
         if troubled or self._outages.open:
             closed += [outage_event(outage, self._clock, True) for outage in self._outages.step(block)]

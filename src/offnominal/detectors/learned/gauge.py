@@ -81,11 +81,10 @@ def gauges(sheet: Array, habits: Array, subjects: int, share: float) -> Gauges:
     blend[FAR], blend[ALONE], blend[TYPICAL] = _FAR * ordinary, _ALONE / ordinary, blend[CROWD] * np.median(totals)
 
     # A tag that drifts through training will go on, unless its errors show that the others account for it.
-    wander, drift = _between_fifths(trace), _between_fifths(sheet[:, FILLED])
+    wander, drift = _between_fifths(trace, known / len(sheet)), _between_fifths(sheet[:, FILLED], 1.0)
+    drift *= _between_fifths(np.nan_to_num(sheet[:, ERROR + OTHERS]), known / len(sheet))
     widened = gauge.copy()
-    widened[[UP, DOWN]] /= (1 + _WANDER * wander**2) * (
-        1 + _DRIFT * drift * _between_fifths(np.nan_to_num(sheet[:, ERROR + OTHERS]))
-    )
+    widened[[UP, DOWN]] /= (1 + _WANDER * wander**2) * (1 + _DRIFT * drift)
     widened[[UP, DOWN]] /= 1 + _WINDOWS * window / len(sheet)
     # Errors that average out like white noise have no wander of their own, so there a small lasting bias is a fault.
     colour = swing[SLOW_BIAS] * np.sqrt(2 * window[SLOW_BIAS]) / np.maximum(spread[OTHERS], FINEST)
@@ -98,7 +97,10 @@ def _mean_square(rows: Array) -> Array:
     return np.einsum("r...,r...->...", rows, rows) / len(rows)
 
 
-def _between_fifths(rows: Array) -> Array:
-    """The share of each series' variance that lies between fifths of the time: near 0 if steady, 1 if it drifts."""
-    means = np.array([fifth.mean(axis=0) for fifth in np.array_split(rows, 5)])
-    return np.clip(means.var(axis=0) / np.maximum(_mean_square(rows) - means.mean(axis=0) ** 2, 1e-12), 0, 1)
+def _between_fifths(rows: Array, known: Array | float) -> Array:
+    """The share of each series' variance that lies between fifths of the time: near 0 if steady, 1 if it drifts.
+
+    Only the share `known` of the rows are readings, and the rest are 0.
+    """
+    means = np.array([fifth.mean(axis=0) for fifth in np.array_split(rows, 5)]) / known
+    return np.clip(means.var(axis=0) / np.maximum(_mean_square(rows) / known - means.mean(axis=0) ** 2, 1e-12), 0, 1)

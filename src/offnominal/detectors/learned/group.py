@@ -39,4 +39,4 @@ class Group(Record):
     def step(self, memory: Array, level: Array, block: Block, wall: Array, first: int, evidence: Evidence) -> None:
         sheet = self.relations.sheet(self.scaling.standardise(block), wall, self.habits, memory)
         weigh(sheet, self.gauge, self.blend, level, NO_TRACE)
-        tell(block.values, sheet, self._for_bands, first, self.subjects, evidence[:4])
+        tell(block.values, sheet, *self._for_bands, first, self.subjects, *evidence[:4])

@@ -14,6 +14,7 @@ from offnominal.detectors.learned.sheet import (
     PAST,
     PREDICTORS,
     READ,
+    SHEET,
     TINY,
     TRUST,
 )
@@ -151,7 +152,7 @@ def _watch_readings(z: Array, habits: Array, levels: Array, memory: Array, out: 
     for tag in range(len(z)):
         at_rest, elsewhere = habits[REST_ROWS, tag], habits[STILL_ROWS, tag]
         strides = max(memory[_RESOLUTION, tag] / habits[STRIDE, tag], F(1))
-        patience = at_rest if z[tag] == habits[REST, tag] else elsewhere
+        patience = at_rest if memory[_LAST, tag] == habits[REST, tag] else elsewhere
         out[OVERDUE, tag] = memory[_RUN, tag] / (patience * (strides * strides if rounding[tag] > 0 else F(1)))
     for tag in range(len(z)):
         if habits[IS_STATE, tag]:
@@ -285,10 +286,22 @@ def _settle(habits: Array, weights: Array, spread: Array, memory: Array, work: A
 
 
 @vector_kernel
-def predict(z: Array, wall: Array, model: tuple[Array, ...], calendar: int, memory: Array, sheet: Array) -> None:
-    """Fill in the sheet as far as OUTSIDE. The loops are many and small because only such ones vectorise."""
-    habits, levels, centres, own, past, others, spread = model
+def predict(
+    z: Array,
+    wall: Array,
+    habits: Array,
+    levels: Array,
+    centres: Array,
+    own: Array,
+    past: Array,
+    others: Array,
+    spread: Array,
+    calendar: int,
+    memory: Array,
+) -> Array:
+    """A sheet, filled in as far as OUTSIDE. The loops are many and small because only such ones vectorise."""
     tags = z.shape[1]
+    sheet = np.empty((len(z), SHEET, tags), np.float32)
     inputs, work = np.empty(others.shape[1], np.float32), np.empty((_ROUNDING + 1, tags), np.float32)
     now, rounding = work[_NOW], work[_ROUNDING]
     for row in range(len(z)):
@@ -324,3 +337,4 @@ def predict(z: Array, wall: Array, model: tuple[Array, ...], calendar: int, memo
         if contradicted:
             _distrust(habits, calendar, weights, spread, memory, work, out)
         _settle(habits, weights, spread, memory, work, out)
+    return sheet

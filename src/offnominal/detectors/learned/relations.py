@@ -1,5 +1,6 @@
 """Ridge regressions for the three predictors, fitted once on all the training and once without each fold."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from offnominal.arrays import Array
 from offnominal.detectors.learned.habits import STEP, Habits
 from offnominal.detectors.learned.modes import find_modes, steering
 from offnominal.detectors.learned.predict import design, predict
-from offnominal.detectors.learned.sheet import OWN, blank_sheet
+from offnominal.detectors.learned.sheet import OWN
 from offnominal.records import Record
 
 _RIDGE = 0.01
@@ -28,11 +29,12 @@ class Relations(Record):
     others: Array  # (modes, inputs, tags)
     spread: Array  # (4, tags) each predictor's error on held-out rows, and JUMP
 
+    @cached_property
+    def _arguments(self) -> tuple:
+        return self.centres, self.own, self.past, self.others, self.spread, self.calendar
+
     def sheet(self, z: Array, wall: Array, habits: Habits, memory: Array) -> Array:
-        model = habits.table, habits.levels, self.centres, self.own, self.past, self.others, self.spread
-        sheet = blank_sheet(*z.shape)
-        predict(z, wall, model, self.calendar, memory, sheet)
-        return sheet
+        return predict(z, wall, habits.table, habits.levels, *self._arguments, memory)
 
 
 class Examples(NamedTuple):

@@ -11,6 +11,7 @@ _SAMPLE_ROWS = 8192
 _DIRT = 0.03  # the share of a tag's readings, on either side, that may be glitches
 _GAP = 2.5  # a glitch lies this many times further out than the reading before it in order of size
 _FAR = 10.0  # or this many times the tag's range
+_SHUTDOWN = 0.15  # with this share of the tags far out, no reading of the row is to be learned from
 _SLICES = 20  # of equally many readings
 _EMPTY = 16.0  # a slice is empty beyond this many times the width of one on each side of it
 _LEAST_OCCUPIED = 0.03
@@ -34,12 +35,14 @@ def _standardise(values: Array, quality: Array, columns: Array, table: Array, z:
 def _blank_outside(z: Array, low: Array, high: Array) -> Array:
     dirty = np.empty(len(z), np.bool_)
     for row in range(len(z)):
-        found = False
+        found = 0
         for tag in range(len(low)):
             outside = (z[row, tag] < low[tag]) | (z[row, tag] > high[tag])
             z[row, tag] = np.nan if outside else z[row, tag]
-            found |= outside
-        dirty[row] = found
+            found += outside
+        dirty[row] = found > 0
+        for tag in range(len(low) if found > max(_SHUTDOWN * len(low), 1) else 0):
+            z[row, tag] = np.nan
     return dirty
 
 

@@ -106,11 +106,21 @@ def weigh(sheet: Array, gauge: Array, blend: Array, level: Array, trace: Array) 
 
 @vector_kernel
 def tell(
-    values: Array, sheet: Array, model: tuple[Array, ...], first: int, subjects: int, evidence: tuple[Array, ...]
+    values: Array,
+    sheet: Array,
+    columns: Array,
+    scaling: Array,
+    habits: Array,
+    spread: Array,
+    states: Array,
+    first: int,
+    subjects: int,
+    raw: Array,
+    parts: Array,
+    bands: Array,
+    symptoms: Array,
 ) -> None:
     """Write the evidence of a group's subjects, from place `first` on, with their bands in plant units."""
-    columns, scaling, habits, spread, states = model
-    raw, parts, bands, symptoms = evidence
     for row in range(len(values)):
         total, judged = 0.0, False
         for tag in range(subjects):
