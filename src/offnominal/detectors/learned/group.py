@@ -24,7 +24,7 @@ class Group(Record):
     states: Array  # the levels of its habits, in plant units
 
     @cached_property
-    def _for_bands(self) -> tuple[Array, ...]:
+    def _for_bands(self) -> tuple[Array, Array, Array, Array, Array]:
         return self.scaling.columns, self.scaling.table, self.habits.table, self.relations.spread, self.states
 
     def sure_at(self, evidence: float) -> "Group":

@@ -67,7 +67,7 @@ def _inputs(now: Array, wall: int, habits: Array, calendar: int, out: Array) -> 
 
 @vector_kernel
 def _nearest(now: Array, centres: Array) -> int:
-    mode, least = 0, np.inf
+    mode, least = 0, F(np.inf)
     for candidate in range(len(centres) if len(centres) > 1 else 0):
         distance = F(0)
         for tag in range(len(now)):
@@ -226,7 +226,7 @@ def _leaning(leans: Array) -> int:
         next_most = max(next_most, min(lean, most))
         if lean > most:
             tag, most = other, lean
-    return tag if most > max(_LEANING, _ALONE * next_most) else -1
+    return tag if most > _LEANING and most > _ALONE * next_most else -1
 
 
 @vector_kernel

@@ -30,7 +30,7 @@ class Relations(Record):
     spread: Array  # (4, tags) each predictor's error on held-out rows, and JUMP
 
     @cached_property
-    def _arguments(self) -> tuple:
+    def _arguments(self) -> tuple[Array, Array, Array, Array, Array, int]:
         return self.centres, self.own, self.past, self.others, self.spread, self.calendar
 
     def sheet(self, z: Array, wall: Array, habits: Habits, memory: Array) -> Array:

@@ -108,8 +108,8 @@ class Log(Detector):
             rows, owners = _rows(lines), _owners(lines["template"].to_numpy(), named)
             findings = [*self._in_lines(lines), *self._in_order(state, lines)]
             if self.groups:
-                own = lines.filter(lines["key"].is_not_null())
-                keyed = own.select("row", pl.col("time").to_physical(), "key", "template", "text").rows()
+                with_key = lines.filter(lines["key"].is_not_null())
+                keyed = with_key.select("row", pl.col("time").to_physical(), "key", "template", "text").rows()
         if self.groups:
             findings += self.groups.judge(state, block.time, keyed, self.templates, self.novelty)
         worst = self.rhythm.judge(state["rhythm"], rows, owners, evidence)
