@@ -48,27 +48,43 @@ HARDSHIPS = {  # what is done to the training, and to each run
 }
 
 
-def judge_run(model, run, labels):
+def ours(kind="learned", hardship="none"):
+    """A contender: given training, it returns what gives a run's scores, alarms and events."""
+    on_train, on_run = HARDSHIPS[hardship]
+
+    def fit(train):
+        model = offnominal.fit(on_train(train), Config(Choices(detectors={kind: {"kind": kind}})))
+
+        def detect(run):
+            result = model.detect(on_run(run))
+            scores = result.scores.with_columns(pl.col("time").cast(run["time"].dtype))
+            rows = run.select("time").join(scores, on="time", how="left", maintain_order="left")
+            return rows["score"].to_numpy(), rows["alarm"].fill_null(False).to_numpy(), result.alarms
+
+        return detect
+
+    return fit
+
+
+def judge_run(detect, run, labels):
     """Each row's truth, score and alarm; and for each caught event with known tags, whether one of them led."""
-    result = model.detect(run)
-    scores = result.scores.with_columns(pl.col("time").cast(run["time"].dtype))
-    rows = run.select("time").join(scores, on="time", how="left", maintain_order="left")
-    alarm, truth, blamed = rows["alarm"].fill_null(False).to_numpy(), np.zeros(len(run), bool), []
+    score, alarm, events = detect(run)
+    truth, blamed = np.zeros(len(run), bool), []
     for start, end, tags in pl.read_csv(labels, try_parse_dates=True).rows():
-        truth |= (inside := rows["time"].is_between(start, end).to_numpy())
-        if tags and alarm[inside].any():
-            first = next(event for event in result.alarms if event.start <= end and (event.end or end) >= start)
+        truth |= (inside := run["time"].is_between(start, end).to_numpy())
+        if tags and events and alarm[inside].any():
+            first = next(event for event in events if event.start <= end and (event.end or end) >= start)
             blamed.append(first.suspects[0].tag in tags.split("|"))
-    return truth, rows["score"].to_numpy(), alarm, blamed
+    return truth, score, alarm, blamed
 
 
-def judge_set(folder, kind, on_train, on_run):
+def judge_set(folder, fit):
     runs = []
     for train in sorted(folder.glob("*/train.parquet")):
-        model = offnominal.fit(on_train(pl.read_parquet(train)), Config(Choices(detectors={kind: {"kind": kind}})))
+        detect = fit(pl.read_parquet(train))
         for labels in sorted(train.parent.glob("*.events.csv")):
             run = pl.read_parquet(labels.with_name(labels.name.replace(".events.csv", ".parquet")))
-            runs.append(judge_run(model, on_run(run), labels))
+            runs.append(judge_run(detect, run, labels))
     truths, scores, alarms, blamed = zip(*runs)
     counts = Confusion.of(np.concatenate(truths), np.concatenate(alarms))
     truth, alarm = (np.concatenate([np.append(own, False) for own in rows]) for rows in (truths, alarms))
@@ -82,9 +98,9 @@ def judge_set(folder, kind, on_train, on_run):
     )
 
 
-def judge(corpus, kind="learned", hardship="none"):
+def judge(corpus, fit):
     sets = sorted({train.parents[1] for train in Path(corpus).glob("*/*/train.parquet")})
-    table = {folder.name: judge_set(folder, kind, *HARDSHIPS[hardship]) for folder in sets}
+    table = {folder.name: judge_set(folder, fit) for folder in sets}
     return table | {"mean": np.nanmean(list(table.values()), axis=0)}
 
 
@@ -96,6 +112,6 @@ def show(heading, rows, measures=MEASURES):
 
 if __name__ == "__main__":
     if sys.argv[2:] == ["hardships"]:
-        show("Hardship", ((name, judge(sys.argv[1], hardship=name)["mean"]) for name in HARDSHIPS))
+        show("Hardship", ((name, judge(sys.argv[1], ours(hardship=name))["mean"]) for name in HARDSHIPS))
     else:
-        show("Set", judge(*sys.argv[1:]).items())
+        show("Set", judge(sys.argv[1], ours(*sys.argv[2:])).items())
