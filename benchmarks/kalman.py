@@ -19,8 +19,14 @@ RECOVERY = timedelta(minutes=10)  # the loops are still settling for this long a
 
 
 def attacks(seeds):
+    for budget in (None, "1/day"):
+        print(f"\nfalse_alarms = {budget}")
+        _attacks(seeds, Config(Choices(**tomllib.loads(boiler.CONFIG), false_alarms=budget)))
+
+
+def _attacks(seeds, config):
     """Each seed trains on its own day, then meets A101 to A108 in 8 hours, and another healthy day."""
-    config, caught, false = Config(Choices(**tomllib.loads(boiler.CONFIG))), Counter(), Counter()
+    caught, false = Counter(), Counter()
     for seed in range(seeds):
         fused, faults = offnominal.fit(boiler.simulate(86_400, 3 * seed), config), boiler.attacks(seed)
         attacked, labels = boiler.simulate(boiler.ATTACK_SECONDS, 3 * seed + 1, faults), boiler.labels(faults).rows()

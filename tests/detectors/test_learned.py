@@ -215,3 +215,14 @@ def test_a_plant_of_several_groups_blames_the_right_tag():
     faulty = changed(frame, "A0290", 200, 399, pl.col("A0290") + 6 * noises["A0290"])
     (event,) = offnominal.fit(linked_plant(3000, 0, tags=300)[0]).detect(faulty).events
     assert event.suspects[0].tag == "A0290"
+
+
+def test_a_brief_upset_that_training_shows_again_and_again_is_no_fault():
+    def switching(rows, seed):
+        frame, noises = linked_plant(rows, seed, 7)
+        return frame.with_columns(pl.col("A0000") + 12 * noises["A0000"] * (ROW % 900 == 450)), noises["A0001"]
+
+    model, (run, noise) = offnominal.fit(switching(20_000, 0)[0]), switching(9000, 1)
+    assert len(model.detect(run).alarms) <= 2
+    faulty = model.detect(changed(run, "A0001", 5000, 5300, pl.col("A0001") + 5 * noise))
+    assert "A0001" in [event.suspects[0].tag for event in faulty.alarms]

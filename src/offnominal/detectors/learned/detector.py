@@ -6,6 +6,7 @@ import numpy as np
 
 from offnominal.data.block import Block
 from offnominal.data.clock import Clock
+from offnominal.detectors.learned.episodes import recurring_peak
 from offnominal.detectors.learned.fitting import fit_group
 from offnominal.detectors.learned.group import Group
 from offnominal.detectors.learned.partition import partition
@@ -17,6 +18,7 @@ from offnominal.progress import track
 _FLOOR = 1.0  # raw evidence is scaled to about this
 # Evidence this far above that of 95% of training is a fault, even if training has some. Short training needs more.
 _CEILING, _SHORT = 5.0, 20.0
+_RECURRING = 0.5  # of a recurring peak; with the margin that the limit adds, this clears it
 
 
 class LearnedSettings(Settings):
@@ -42,15 +44,16 @@ class Learned(Detector):
             for own in track(members, "Learning")
         ]
         raw = np.sum([own for _, own, _ in fits], axis=0)
-        ceiling = _CEILING * (1 + _SHORT / len(raw) ** 0.5) ** 2 * max(np.nanquantile(raw, 0.95), _FLOOR)
         dirty = np.any([own for _, _, own in fits], axis=0)
+        floor = max(_FLOOR, _RECURRING * recurring_peak(raw[~dirty]))
+        ceiling = _CEILING * (1 + _SHORT / len(raw) ** 0.5) ** 2 * max(np.nanquantile(raw, 0.95), _FLOOR)
         raw[dirty] = np.fmax(raw[dirty], 2 * ceiling)
         detector = cls(
             subjects=tuple(schema.names[column] for own in members for column in own),
             groups=tuple(group.sure_at(ceiling) for group, _, _ in fits),
             zone=schema.zone,
         )
-        return Fitted(detector, raw, floor=_FLOOR, ceiling=ceiling)
+        return Fitted(detector, raw, floor=floor, ceiling=ceiling)
 
     @cached_property
     def _clock(self) -> Clock:

@@ -1,4 +1,4 @@
-"""Faults that nobody labelled in training: short, far off, and not seen again."""
+"""Episodes in training: faults that nobody labelled, which are not seen again, and peaks that keep coming back."""
 
 import numpy as np
 
@@ -25,3 +25,9 @@ def episode_bounds(errors: Array, periods: Array, habits: Habits) -> Array:
     faulty[1:] |= faulty[:-1]  # it may reach into the periods beside it
     faulty[:-1] |= faulty[1:]
     return np.where(faulty, _WRONG * usual, np.inf)
+
+
+def recurring_peak(raw: Array) -> float:
+    """The held-out evidence that half of the periods reach. However brief, as at a switching, that is no fault."""
+    periods = np.array_split(raw[~np.isnan(raw)], PERIODS)
+    return float(np.median([period.max(initial=0) for period in periods]))
