@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -12,7 +12,6 @@ from numba.core import event
 from offnominal import progress
 
 Array = np.ndarray
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The full fastmath set would make isnan() always false, and NaN is how a missing reading travels.
 _REORDERING = {"reassoc", "contract", "arcp", "nsz"}
@@ -30,7 +29,7 @@ class _Compiling(event.Listener):
 event.register("numba:compile", _Compiling())
 
 
-def kernel(function: Function, reorder: bool = False) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, reorder: bool = False) -> Function:
     """Compile with numba, cached on disk. Keep kernels that call each other in one file, or the cache goes stale."""
     compile_: Any = partial(numba.njit, nogil=True, error_model="numpy", fastmath=_REORDERING if reorder else False)
     try:
@@ -39,7 +38,7 @@ def kernel(function: Function, reorder: bool = False) -> Function:
         return compile_()(function)
 
 
-def vector_kernel(function: Function) -> Function:
+def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose sums may be reordered, so that they vectorise."""
     return kernel(function, reorder=True)
 

@@ -60,7 +60,7 @@ class Config:
     folder: Path | None = Path()  # None for choices that came out of a model file, which may name no file or code
 
     @classmethod
-    def read(cls, path: "str | Path | Config | None") -> "Config":
+    def read(cls, path: str | Path | Config | None) -> Config:
         if path is None or isinstance(path, Config):
             return path or cls(Choices())
         path = Path(path)
@@ -78,7 +78,7 @@ class Config:
             raise InputError(f"{path}: this is not valid TOML: {error}.") from None
         return cls(checked(Choices, _listed(fields), str(path)), str(path), path.parent)
 
-    def overridden(self, **given: Any) -> "Config":
+    def overridden(self, **given: Any) -> Config:
         """With options from a call or the command line. Lists add to the config's, and other values replace them."""
         fields = self.choices.model_dump()
         for key, value in _listed({key: value for key, value in given.items() if value is not None}).items():

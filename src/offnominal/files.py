@@ -86,5 +86,5 @@ def unseal(what: str, content: bytes, place: str) -> dict[str, Any]:
             arrays["json"].tobytes(),
             object_hook=lambda fields: arrays[fields[_ARRAY]].copy() if fields.keys() == {_ARRAY} else fields,
         )
-    except (safetensors.SafetensorError, ValueError, KeyError, RecursionError):
+    except safetensors.SafetensorError, ValueError, KeyError, RecursionError:
         raise damaged from None

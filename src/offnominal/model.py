@@ -58,7 +58,7 @@ class Model:
         """Write the model file, whole or not at all."""
         write_atomically(path, seal("model", self.knowledge.model_dump()))
 
-    def with_tree(self, tree: str | None, threshold: float | None = None) -> "Model":
+    def with_tree(self, tree: str | None, threshold: float | None = None) -> Model:
         """The same detectors under another tree, its root calibrated on the held-out scores that the model keeps."""
         knowledge, fusion = self.knowledge, Fusion(tree=tree, threshold=threshold)
         budget = knowledge.choices.false_alarms

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextvars import ContextVar
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar("listener", default=None)
 
 
-def track(items: Iterable[Item], task: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], task: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, telling the listener the task, how many are done, and how many there are if that is known."""
     tell = listener.get()
     total = len(items) if isinstance(items, Sized) else total

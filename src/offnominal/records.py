@@ -1,7 +1,7 @@
 """The base of everything that is configured or stored."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 
@@ -18,9 +18,6 @@ class Record(BaseModel):
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
-R = TypeVar("R", bound=Record)
-
-
 def config_folder(info: ValidationInfo) -> Path:
     """The folder of the config being read. A config that came out of a model file has none, and may name no code."""
     folder = (info.context or {}).get("folder", Path())
@@ -32,7 +29,7 @@ def config_folder(info: ValidationInfo) -> Path:
 ConfigPath = Annotated[Path, AfterValidator(lambda path, info: config_folder(info) / path)]
 
 
-def checked(record: type[R], fields: Any, place: str, folder: Path | None = Path()) -> R:
+def checked[R: Record](record: type[R], fields: Any, place: str, folder: Path | None = Path()) -> R:
     """Build a record from what a user wrote, or refuse with the place of the first mistake."""
     try:
         return record.model_validate(fields, context={"folder": folder})

@@ -5,6 +5,7 @@ import gc
 import importlib
 import sys
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -32,8 +33,6 @@ REFUSED = 2
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print(f"offnominal {version('offnominal')}")
         raise typer.Exit
 

@@ -1,6 +1,6 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -9,9 +9,13 @@ from offnominal.cli.options import AsJson, ModelFile, keep_inputs
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
 from offnominal.words import count, listing
-
-if TYPE_CHECKING:
-    from offnominal.detectors.surrogate.answers import Contour, Profile
+lazy from offnominal.detectors.surrogate import Surrogate
+lazy from offnominal.detectors.surrogate.answers import Contour, Profile
+lazy from offnominal.detectors.surrogate.simulator import point_text
+lazy from offnominal.files import write_atomically
+lazy from offnominal.model import load
+lazy from offnominal.report import bands as figures
+lazy from offnominal.report.page import Section, page
 
 
 def bands(
@@ -32,10 +36,6 @@ def bands(
     as_json: AsJson = False,
 ) -> None:
     """Show a surrogate's parameters, and its bands at an operating point."""
-    from offnominal.detectors.surrogate import Surrogate
-    from offnominal.detectors.surrogate.simulator import point_text
-    from offnominal.model import load
-
     keep_inputs([output] if output else [], model)
     fitted = {name: found for name, found in load(model).detectors.items() if isinstance(found, Surrogate)}
     surrogate = fitted[one_surrogate(list(fitted), detector, model)]
@@ -60,10 +60,6 @@ def bands(
     if not outputs:
         lines.append(f"For the outputs' bands, give {listing(simulator.known, 9)} with --at TAG=VALUE.")
     if output:
-        from offnominal.files import write_atomically
-        from offnominal.report import bands as figures
-        from offnominal.report.page import Section, page
-
         sections = [figures.parameter_section(surrogate, parameters)]
         if drawn:
             sections.append(Section("The sample set", [figures.sample_figure(drawn, simulator.uncertain)]))
@@ -94,5 +90,5 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _plain(answer: "Profile | Contour", **more: str) -> dict[str, Any]:
+def _plain(answer: Profile | Contour, **more: str) -> dict[str, Any]:
     return more | {key: value.tolist() if hasattr(value, "tolist") else value for key, value in asdict(answer).items()}

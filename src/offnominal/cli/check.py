@@ -4,6 +4,10 @@ from offnominal.cli.findings import check_folder, conclude
 from offnominal.cli.options import AsJson, ConfigFile, FailOnAlarm, Files, Group, Logs, OutFolder, with_groups
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
+lazy from offnominal.config import Config
+lazy from offnominal.model import fit
+lazy from offnominal.pipeline.sources import table_of
+lazy from offnominal.pipeline.summary import summary_lines
 
 
 @with_groups
@@ -19,11 +23,6 @@ def check(
     reading: Group,
 ) -> None:
     """Learn from the healthy part of an export (--normal), and judge the rest."""
-    from offnominal.config import Config
-    from offnominal.model import fit
-    from offnominal.pipeline.sources import table_of
-    from offnominal.pipeline.summary import summary_lines
-
     check_folder(output, files, logs)
     chosen = Config.read(config).overridden(**learning)
     if not chosen.choices.normal:

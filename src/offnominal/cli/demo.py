@@ -10,6 +10,8 @@ from offnominal.cli.findings import finding_lines
 from offnominal.cli.options import AsJson
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
+lazy from offnominal.live.demo import run
+lazy from offnominal.model import fit
 
 
 class Plant(StrEnum):
@@ -35,12 +37,8 @@ def demo(
     if live:
         if plant != Plant.boiler:
             raise InputError("Only the boiler runs live. Leave out the plant's name, or --live.")
-        from offnominal.live.demo import run
-
         run(folder, seed, port)
         return
-
-    from offnominal.model import fit
 
     scenario = importlib.import_module(f"offnominal.plants.{plant}").scenario(seed)
     scenario.write(folder)

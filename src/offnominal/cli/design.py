@@ -7,6 +7,10 @@ from offnominal.cli.options import AsJson
 from offnominal.cli.output import tell
 from offnominal.errors import InputError, nearest
 from offnominal.words import count, listing
+lazy from offnominal.config import Config
+lazy from offnominal.detectors.surrogate import SurrogateSettings, functions
+lazy from offnominal.detectors.surrogate.settings import FEWEST_RUNS, MOST_RUNS
+lazy from offnominal.files import write_atomically
 
 Chosen = Annotated[str | None, Option("--detector", metavar="NAME", help="Which, if there are several surrogates.")]
 
@@ -22,11 +26,6 @@ def design(
     as_json: AsJson = False,
 ) -> None:
     """Write a table of inputs for an outside simulator to run."""
-    from offnominal.config import Config
-    from offnominal.detectors.surrogate import SurrogateSettings, functions
-    from offnominal.detectors.surrogate.settings import FEWEST_RUNS, MOST_RUNS
-    from offnominal.files import write_atomically
-
     given = Config.read(config)
     name = one_surrogate(
         [name for name in given.choices.detectors if given.kind(name) == "surrogate"], detector, config

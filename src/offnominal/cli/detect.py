@@ -12,6 +12,7 @@ from offnominal.cli.options import (
     OutFolder,
     with_groups,
 )
+lazy from offnominal.model import load
 
 
 @with_groups
@@ -27,7 +28,5 @@ def detect(
     reading: Group,
 ) -> None:
     """Judge new data with a model, and write the report."""
-    from offnominal.model import load
-
     check_folder(output, model, files, logs)
     conclude(load(model, config).detect(files, logs, **reading), output, as_json, fail_on_alarm)

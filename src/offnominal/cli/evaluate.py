@@ -1,15 +1,16 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from offnominal.cli.options import AsJson, ConfigFile, Files, Group, Logs, OutFolder, keep_inputs, with_groups
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
-
-if TYPE_CHECKING:
-    from offnominal.report.page import Table
+lazy import offnominal.evaluate as evaluating
+lazy from offnominal.evaluate.pages import catches_table, figures_table
+lazy from offnominal.model import load
+lazy from offnominal.report.page import Table
 
 
 def _option(flag: str, metavar: str | None, text: str) -> Any:
@@ -55,10 +56,6 @@ def evaluate(
 
     Options that take a file, column, label, limit or tag may be repeated.
     """
-    import offnominal.evaluate as evaluating
-    from offnominal.evaluate.pages import catches_table, figures_table
-    from offnominal.model import load
-
     if bool(model) == bool(scores):
         raise InputError("Give either MODEL FILE..., or --scores FILE.")
     if inject == bool(labels):
@@ -100,7 +97,7 @@ def evaluate(
     tell([found.verdict, "", *_aligned(table), "", *notes, f"Page: {found.report(path)}"], found.as_json(), as_json)
 
 
-def _aligned(table: "Table") -> Iterator[str]:
+def _aligned(table: Table) -> Iterator[str]:
     rows = [
         [getattr(cell, "text", "-" if cell is None else str(cell)) for cell in row]
         for row in [table.columns, *table.rows]

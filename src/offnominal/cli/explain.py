@@ -15,6 +15,9 @@ from offnominal.cli.options import (
     with_groups,
 )
 from offnominal.cli.output import tell
+lazy from offnominal import explain as explaining
+lazy from offnominal.explain.pages import explanation_lines
+lazy from offnominal.model import load
 
 _METHODS = "shap, lime, anchors, pdp, ice or rules. Repeatable; by default all."
 
@@ -36,13 +39,9 @@ def explain(
     reading: Group,
 ) -> None:
     """Say why an alarm was raised, by changing its suspects and replaying."""
-    from offnominal.explain import explain
-    from offnominal.explain.pages import explanation_lines
-    from offnominal.model import load
-
     path = output / "explanation.html"
     keep_inputs([path], model, files, logs)
-    found = explain(
+    found = explaining.explain(
         load(model, config), files, logs=logs, event=event, at=at, methods=methods or (), of=of, detector=detector,
         **reading,
     )  # fmt: skip

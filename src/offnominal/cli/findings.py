@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
 from offnominal.cli.options import keep_inputs
 from offnominal.cli.output import tell
 from offnominal.words import count, duration
-
-if TYPE_CHECKING:
-    from offnominal.result import Result
+lazy from offnominal.result import Result
 
 _MOST_LINES = 25
 _WRITTEN = ("report.html", "events.json", "events.csv", "scores.parquet")
@@ -21,14 +18,14 @@ def check_folder(folder: Path, *inputs: list[Path] | Path | None) -> None:
     keep_inputs([folder / name for name in _WRITTEN], *inputs)
 
 
-def conclude(result: "Result", folder: Path, as_json: bool, fail_on_alarm: bool) -> None:
+def conclude(result: Result, folder: Path, as_json: bool, fail_on_alarm: bool) -> None:
     report = result.write(folder)
     tell([*finding_lines(result), f"Report: {report}"], result.as_json(), as_json)
     if fail_on_alarm and result.alarms:
         raise typer.Exit(1)
 
 
-def finding_lines(result: "Result") -> Iterator[str]:
+def finding_lines(result: Result) -> Iterator[str]:
     yield result.verdict
     clock = result.clock
     shown = sorted(result.events, key=lambda event: -event.peak)[:_MOST_LINES]

@@ -1,5 +1,7 @@
 from offnominal.cli.options import AsJson, ConfigFile, Files, Group, Logs, OutModel, keep_inputs, with_groups
 from offnominal.cli.output import tell
+lazy from offnominal import model
+lazy from offnominal.pipeline.summary import summary_json, summary_lines
 
 
 @with_groups
@@ -14,9 +16,6 @@ def fit(
     reading: Group,
 ) -> None:
     """Learn a model from normal data."""
-    from offnominal import model
-    from offnominal.pipeline.summary import summary_json, summary_lines
-
     keep_inputs([output], files, logs, config)
     fitted = model.fit(files, config, logs=logs, **learning, **reading)
     fitted.save(output)

@@ -5,6 +5,8 @@ from typer import Argument, Option
 
 from offnominal.cli.options import AsJson, ConfigFile, FailOnAlarm, Group, with_groups
 from offnominal.cli.output import tell
+lazy from offnominal.fleet import run_fleet
+lazy from offnominal.fleet.ranking import failures, in_alarm
 
 _MOST_LINES = 10
 
@@ -33,9 +35,6 @@ def fleet(
     reading: Group,
 ) -> None:
     """Fit and score many assets, and rank them by need of attention."""
-    from offnominal.fleet import run_fleet
-    from offnominal.fleet.ranking import failures, in_alarm
-
     found = run_fleet(
         source,
         output,

@@ -6,6 +6,8 @@ from typer import Option
 from offnominal.cli.options import AsJson, Group, OutFolder, keep_inputs, with_groups
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
+lazy from offnominal.data.table import ReadOptions
+lazy from offnominal.plants.grid import Grid, attacks, demand, network, scenario
 
 _WRITTEN = ("train.parquet", "test.parquet", "test.events.csv", "plant.toml")
 
@@ -26,9 +28,6 @@ def grid(
     reading: Group,
 ) -> None:
     """Simulate a three-area power grid, healthy and under attack."""
-    from offnominal.data.table import ReadOptions
-    from offnominal.plants.grid import Grid, attacks, demand, network, scenario
-
     if bool(buses) != bool(branches) or (opened and not buses):
         raise InputError("A network needs both --buses and --branches. Give neither for the lumped model.")
     written = [output / name for name in _WRITTEN]

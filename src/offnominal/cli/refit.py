@@ -10,6 +10,10 @@ from offnominal.cli.options import AsJson, ConfigFile, Group, Logs, ModelFile, k
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
 from offnominal.words import count
+lazy from offnominal.config import Config
+lazy from offnominal.live.refit import Past, build, compare
+lazy from offnominal.live.store import Store
+lazy from offnominal.model import load
 
 _MOST_LINES = 40
 _MISSED = ("quiet", "briefly")
@@ -41,11 +45,6 @@ def refit(
     reading: Group,
 ) -> None:
     """Build a candidate model from the operator's feedback, and show what it would have done."""
-    from offnominal.config import Config
-    from offnominal.live.refit import Past, build, compare
-    from offnominal.live.store import Store
-    from offnominal.model import load
-
     if (since is None) != (not tags):
         raise InputError("--since and --tags go together: they say from when, and which tags, get a new baseline.")
     if not (state or files):

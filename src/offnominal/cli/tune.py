@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,11 +9,14 @@ from offnominal.cli.options import AsJson, ConfigFile, Files, Group, Logs, keep_
 from offnominal.cli.output import tell
 from offnominal.errors import InputError
 from offnominal.words import count
-
-if TYPE_CHECKING:
-    from offnominal.fusion.cases import Cases
-    from offnominal.fusion.search import Found
-    from offnominal.tuning import Tuning
+lazy from offnominal import tuning
+lazy from offnominal.fusion import search as searching
+lazy from offnominal.fusion.cases import Cases, Costs
+lazy from offnominal.fusion.nodes import AT_LIMIT, FUNCTIONS
+lazy from offnominal.fusion.search import Found
+lazy from offnominal.fusion.tree import Tree, score_of
+lazy from offnominal.model import load
+lazy from offnominal.tuning import Tuning
 
 
 @with_groups
@@ -54,12 +57,6 @@ def tune(
     reading: Group,
 ) -> None:
     """Learn from labelled incidents how the detectors' verdicts are best combined."""
-    from offnominal import tuning
-    from offnominal.fusion import search as searching
-    from offnominal.fusion.cases import Costs
-    from offnominal.fusion.nodes import AT_LIMIT, FUNCTIONS
-    from offnominal.model import load
-
     costs, chosen = Costs(false_alarm_cost, miss_cost), [word.strip() for word in nodes.split(",")] if nodes else None
     if table and not (model or labels or output or logs or config):
         cases = tuning.read_cases(table, AT_LIMIT if threshold is None else threshold, costs)
@@ -84,9 +81,7 @@ def _cost(cost: float, false_alarms: int, misses: int) -> str:
     return f"{cost:,.10g} ({count(false_alarms, 'false alarm')}, {misses:,} missed)"
 
 
-def _table_result(cases: "Cases", found: "Found", row: int | None) -> tuple[list[str], dict[str, Any]]:
-    from offnominal.fusion.tree import Tree, score_of
-
+def _table_result(cases: Cases, found: Found, row: int | None) -> tuple[list[str], dict[str, Any]]:
     (false_alarms, misses), plain = cases.mistakes(found.tree), cases.cost(Tree.plain(cases.names))
     document = found._asdict() | {
         "tree": str(found.tree),
@@ -111,7 +106,7 @@ def _table_result(cases: "Cases", found: "Found", row: int | None) -> tuple[list
     return lines, document
 
 
-def _series_lines(tuned: "Tuning") -> Iterator[str]:
+def _series_lines(tuned: Tuning) -> Iterator[str]:
     yield from (f"Note: {notice}" for notice in tuned.notices)
     yield f"Tried {count(tuned.trees_tried, 'tree')} on {count(tuned.incidents, 'incident')}. The best: {tuned.learned}"
     yield "Cost on held-out incidents and the normal time around them:"

@@ -9,6 +9,11 @@ from offnominal.cli.options import AsJson, ConfigFile, FailOnAlarm, Group, Model
 from offnominal.cli.output import tell
 from offnominal.errors import InputError, import_extra
 from offnominal.words import SECOND, count, parse_duration
+lazy from offnominal.live.history import Retention
+lazy from offnominal.live.running import run_once, run_with_dashboard
+lazy from offnominal.live.service import Plan
+lazy from offnominal.live.sources.protocol import Security
+lazy from offnominal.live.watcher import Policy
 
 _MOST_LINES = 25
 
@@ -66,12 +71,6 @@ def watch(
         raise InputError(f"{jsonl} would be read as data. Give --jsonl a place outside of the source.")
     keep_inputs([jsonl] if jsonl else [], model, config)
     outputs = import_extra("offnominal.live.outputs", "live").configured(webhook, alertmanager, jsonl)
-
-    from offnominal.live.history import Retention
-    from offnominal.live.running import run_once, run_with_dashboard
-    from offnominal.live.service import Plan
-    from offnominal.live.sources.protocol import Security
-    from offnominal.live.watcher import Policy
 
     retention = Retention(parse_duration(keep) / SECOND, keep_mb * 1_000_000)
     policy = Policy(parse_duration(wait) / SECOND, parse_duration(silence) / SECOND if silence else None, retention)

@@ -28,7 +28,7 @@ class Block(NamedTuple):
     quality: Array  # (rows, tags) uint8 Quality
     lines: pl.DataFrame | None = None  # log lines in order: row (its index here), time, key, text
 
-    def cut(self, first: int, stop: int) -> "Block":
+    def cut(self, first: int, stop: int) -> Block:
         """A view of the rows from `first` up to `stop`."""
         lines = self.lines
         if lines is not None:
@@ -36,7 +36,7 @@ class Block(NamedTuple):
             lines = lines[begin:end].with_columns(pl.col("row") - first)
         return Block(self.time[first:stop], self.values[first:stop], self.quality[first:stop], lines)
 
-    def without_holds(self, columns: Array) -> "Block":
+    def without_holds(self, columns: Array) -> Block:
         """With NaN wherever a column marked True only repeats its last reading."""
         held = (self.quality == Quality.HELD) & columns
         return self._replace(values=np.where(held, np.nan, self.values)) if held.any() else self

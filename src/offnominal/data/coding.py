@@ -54,7 +54,7 @@ class Coder:
                 # Unlike numpy, struct refuses None and text, which need the slow way.
                 self._pack(*self._every_tag(readings))
                 return self._row, True
-            except (KeyError, struct.error):
+            except KeyError, struct.error:
                 pass
         self._flat_row[:] = NOTHING
         named, own = 0, self.schema.respelled(readings)
@@ -84,7 +84,7 @@ class Coder:
         if not states:
             try:
                 return float(reading)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 return SWITCH.get(str(reading).strip().casefold(), math.nan)
         if reading == BAD_STATE or reading != reading:
             return math.nan

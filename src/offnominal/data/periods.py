@@ -26,7 +26,7 @@ class Periods:
     edges: Array  # first, one past the last, first, ...
 
     @classmethod
-    def of(cls, periods: Iterable[tuple[int, int]]) -> "Periods":
+    def of(cls, periods: Iterable[tuple[int, int]]) -> Periods:
         edges: list[int] = []
         for first, last in sorted(periods):
             if edges and first <= edges[-1]:
@@ -36,17 +36,17 @@ class Periods:
         return cls(np.array(edges, np.int64))
 
     @classmethod
-    def parse(cls, texts: Iterable[str], clock: Clock, options: ReadOptions) -> "Periods":
+    def parse(cls, texts: Iterable[str], clock: Clock, options: ReadOptions) -> Periods:
         """An end may be left out, and a bare date is that whole day. In runs: `FROM..TO` seconds, or `RUN@FROM..TO`."""
         return cls.of(period for text in texts for period in _parse(text, clock, options))
 
     def __bool__(self) -> bool:
         return len(self.edges) > 0
 
-    def __or__(self, other: "Periods") -> "Periods":
+    def __or__(self, other: Periods) -> Periods:
         return Periods.of((first, stop - 1) for first, stop in np.r_[self.edges, other.edges].reshape(-1, 2).tolist())
 
-    def __invert__(self) -> "Periods":
+    def __invert__(self) -> Periods:
         return Periods(np.r_[-_FOREVER - 1, self.edges, _FOREVER + 2])
 
     def touches(self, first: int, last: int) -> bool:
@@ -100,7 +100,7 @@ def _in_runs(name: str, start: str, end: str, clock: Clock) -> list[tuple[int, i
         raise InputError(f'There is no run "{name}".{nearest(name, names)}')
     try:
         first, last = round(float(start or 0) * SECOND), round(float(end) * SECOND) if end else _FOREVER
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(
             f'"{start}..{end}": these files are timed in seconds, so write a period like 0..120.'
         ) from None

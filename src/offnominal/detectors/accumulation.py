@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy.signal import lfilter
 
 from offnominal.arrays import Array, kernel
 from offnominal.records import Record
@@ -22,10 +23,8 @@ class Accumulator(Record):
     spreads: Array  # (windows, channels)
 
     @classmethod
-    def fit(cls, stretches: Sequence[Array], finest: Array) -> "Accumulator":
+    def fit(cls, stretches: Sequence[Array], finest: Array) -> Accumulator:
         """From normal (rows, channels) residuals. No channel counts as quieter than white noise of spread `finest`."""
-        from scipy.signal import lfilter
-
         spreads = np.outer(_WHITE, finest)
         for channel in range(len(finest)):
             known = [stretch[:, channel][np.isfinite(stretch[:, channel])] for stretch in stretches]

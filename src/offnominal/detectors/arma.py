@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
+lazy from scipy.optimize import least_squares
 
 from offnominal.arrays import Array, kernel
 from offnominal.detectors.forecaster import Forecaster, ForecastSettings, TagModel, least_error
@@ -17,6 +18,7 @@ _MOST_AR, _MOST_MA = 5, 3  # of the orders that are tried
 _LONG_AR = 24
 _ORDER_ROWS = 20_000
 _EDGE = 1 - 1e-6  # partial autocorrelations stay within this, so that the process has a variance
+_WORST = 1e6  # the error of terms at which the filter breaks down
 Order = Annotated[int, Field(ge=0, le=24)]
 
 
@@ -36,8 +38,6 @@ class Process(TagModel):
 
     @classmethod
     def fit(cls, stretches: list[Array], settings: Any, like: Self | None = None) -> Self:
-        from scipy.optimize import least_squares
-
         readings = np.concatenate(stretches)
         seen = np.isfinite(readings)
         mean, scale, floor = np.nanmean(readings), np.nanstd(readings), least_error(readings)
@@ -55,7 +55,7 @@ class Process(TagModel):
             """Their sum of squares falls as the likelihood rises, once the noise is concentrated out."""
             model = process(free)
             expected, spread = np.hstack([model.forecast(model.start(), piece) for piece in pieces])
-            whitened = np.nan_to_num(((scaled - expected) / spread)[seen], nan=1e6, copy=False)
+            whitened = np.nan_to_num(((scaled - expected) / spread)[seen], nan=_WORST, copy=False).clip(-_WORST, _WORST)
             return (
                 whitened * np.exp(np.log(spread[seen & (spread != 1)]).sum() / len(whitened)) if weighted else whitened
             )

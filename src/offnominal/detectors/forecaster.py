@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
+lazy from scipy.signal import lfilter
 
 from offnominal.arrays import Array, kernel
 from offnominal.data.block import Block
@@ -112,8 +113,6 @@ def least_error(readings: Array) -> float:
 
 def _widths(model: TagModel, stretches: list[Array]) -> list[float]:
     """Spreads that cover the tails of training, which are seldom Gaussian."""
-    from scipy.signal import lfilter
-
     forecasts = np.hstack([model.forecast(model.start(), stretch) for stretch in stretches])
     errors = (np.concatenate(stretches) - forecasts[0]) / forecasts[1]
     errors = errors[np.isfinite(errors)]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+lazy from sklearn.exceptions import ConvergenceWarning
+lazy from sklearn.neural_network import MLPRegressor
 
 from offnominal.arrays import Array
 from offnominal.records import Record
@@ -26,15 +28,12 @@ class Perceptron(Record):
         iterations: int = 200,
         penalty: float = 1e-4,
         seed: int = 0,
-    ) -> "Perceptron":
+    ) -> Perceptron:
         """Fit finite (rows, inputs) to (rows, outputs).
 
         `adam` stops when a tenth of the rows, kept aside, no longer improves; it needs 20 rows. `lbfgs` fits all rows,
         and gets much closer where they hold little noise, as a simulator's do.
         """
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.neural_network import MLPRegressor
-
         (in_mean, in_scale), (out_mean, out_scale) = _scaling(inputs), _scaling(outputs)
         targets = (outputs - out_mean) / out_scale
         network = MLPRegressor(

@@ -51,7 +51,7 @@ class Evidence(NamedTuple):
     notes: list[Note]  # empty on entry
 
     @classmethod
-    def blank(cls, rows: int, subjects: int) -> "Evidence":
+    def blank(cls, rows: int, subjects: int) -> Evidence:
         shape = (rows, subjects)
         return cls(np.zeros(rows), np.zeros(shape), np.full((*shape, 4), np.nan), np.zeros(shape, np.uint8), [])
 
@@ -61,7 +61,7 @@ class Settings(Record):
 
 
 class Fitted(NamedTuple):
-    detector: "Detector"
+    detector: Detector
     held_out: Array  # raw for each training row, from a fit that did not see it; else NaN. The last fold is a must
     remarks: Sequence[str] = ()  # sentences for the user: estimates, doubts, what was left out
     floor: float = 9.0  # the least raw that can count as unusual, however quiet the held-out rows were

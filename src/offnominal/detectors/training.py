@@ -22,7 +22,7 @@ class Training:
     thorough: bool = False  # a budget will be set from the held-out evidence, so give it for every row
 
     @classmethod
-    def of(cls, schema: Schema, rows: Block, spans: tuple[Span, ...] = (), folds: int = 5) -> "Training":
+    def of(cls, schema: Schema, rows: Block, spans: tuple[Span, ...] = (), folds: int = 5) -> Training:
         """Training on these rows, as one stretch unless told otherwise."""
         total = len(rows.time)
         edges = [total * fold // folds for fold in range(folds + 1)]
@@ -34,17 +34,17 @@ class Training:
     def stretches(self) -> Iterator[Block]:
         return (self.rows.cut(first, stop) for first, stop in self.spans)
 
-    def without_holds(self) -> tuple["Training", Array]:
+    def without_holds(self) -> tuple[Training, Array]:
         """Also marks the tags that are read on nearly every row: their held value is old, and no proof of no change."""
         sampled = np.array([tag.fresh_share > _EVERY_ROW for tag in self.schema.tags])
         return replace(self, rows=self.rows.without_holds(sampled)), sampled
 
-    def only(self, fold: Span) -> "Training":
+    def only(self, fold: Span) -> Training:
         return self._within([fold])
 
-    def without(self, fold: Span) -> "Training":
+    def without(self, fold: Span) -> Training:
         return self._within([(0, fold[0]), (fold[1], len(self.rows.time))])
 
-    def _within(self, kept: list[Span]) -> "Training":
+    def _within(self, kept: list[Span]) -> Training:
         overlaps = ((max(first, low), min(stop, high)) for low, high in kept for first, stop in self.spans)
         return replace(self, spans=tuple((first, stop) for first, stop in overlaps if first < stop))

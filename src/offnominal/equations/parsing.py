@@ -40,7 +40,7 @@ class Scope:
     definitions: Mapping[str, str] = field(default_factory=dict)  # named sub-expressions, in any order
 
     @classmethod
-    def of(cls, schema: Schema, others: Iterable[str] = (), definitions: Mapping[str, str] | None = None) -> "Scope":
+    def of(cls, schema: Schema, others: Iterable[str] = (), definitions: Mapping[str, str] | None = None) -> Scope:
         """A model's tags, and other names such as parameters."""
         states = {tag.name: tag.states for tag in schema.tags if tag.states}
         return cls({*schema.names, *others}, states, definitions or {})
@@ -48,7 +48,7 @@ class Scope:
     def parse(self, text: str, place: str = "The expression") -> Node:
         try:
             return _Reader(self, text, place, {}).read()
-        except (RecursionError, MemoryError):  # how Python's parser, and ours, run out of depth
+        except RecursionError, MemoryError:  # how Python's parser, and ours, run out of depth
             raise InputError(f"{place} is nested too deeply. The limit is {MAX_DEPTH} levels.") from None
 
 

@@ -1,16 +1,14 @@
 """An expression as a tree, and the ways to walk and rebuild one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from offnominal.equations.operations import WINDOWS
-
-Result = TypeVar("Result")
 
 
 class Node(NamedTuple):
     op: str  # "number", "name", or a key of OPERATIONS
-    args: tuple["Node", ...] = ()
+    args: tuple[Node, ...] = ()
     value: Any = None  # a number's float, or a name's text
 
 
@@ -29,7 +27,7 @@ def call(op: str, *args: Node | float) -> Node:
     return Node(op, tuple(map(as_tree, args)))
 
 
-def fold(trees: Sequence[Node], combine: Callable[[Node, list[Result]], Result]) -> list[Result]:
+def fold[Result](trees: Sequence[Node], combine: Callable[[Node, list[Result]], Result]) -> list[Result]:
     """Combine each node with its arguments' results, leaves first. A shared node is visited once, with no recursion."""
     done: dict[int, Result] = {}
     stack = list(reversed(trees))

@@ -37,7 +37,7 @@ class Entry:
     def delays(self, alarm: Array) -> Array:
         return delays(self.apart(self.truth), self.apart(alarm))
 
-    def always_in_alarm(self) -> "Entry":
+    def always_in_alarm(self) -> Entry:
         rows = len(self.truth)
         return replace(self, name="always in alarm", alarm=np.ones(rows, bool), margin=np.ones(rows))
 

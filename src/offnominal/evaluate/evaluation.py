@@ -13,6 +13,7 @@ from offnominal.evaluate.ranges import VUS_WINDOW
 from offnominal.evaluate.thresholds import WARNING, ThresholdTable
 from offnominal.files import write_atomically
 from offnominal.words import count, duration
+lazy from offnominal.evaluate.pages import evaluation_page
 
 
 class Evaluation:
@@ -76,8 +77,6 @@ class Evaluation:
 
     def report(self, path: str | Path) -> Path:
         """Write the page, one HTML file that opens offline."""
-        from offnominal.evaluate.pages import evaluation_page
-
         write_atomically(path, evaluation_page(self).encode())
         return Path(path)
 

@@ -23,7 +23,7 @@ class Confusion(NamedTuple):
     tn: int
 
     @classmethod
-    def of(cls, truth: Array, alarm: Array) -> "Confusion":
+    def of(cls, truth: Array, alarm: Array) -> Confusion:
         tn, fp, fn, tp = np.bincount(2 * truth + alarm, minlength=4).tolist()
         return cls(tp, fp, fn, tn)
 

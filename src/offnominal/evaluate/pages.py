@@ -1,7 +1,7 @@
 """The pages of an evaluation, and the tables that the command also prints."""
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from offnominal.evaluate.faults import FAULTS
 from offnominal.evaluate.histogram import BIN_EDGES, Histogram
@@ -9,10 +9,8 @@ from offnominal.evaluate.thresholds import WARNING, ThresholdTable
 from offnominal.report import style
 from offnominal.report.page import Cell, Figure, Section, Table, page
 from offnominal.words import SECOND, count, duration, number
-
-if TYPE_CHECKING:
-    from offnominal.evaluate.evaluation import Evaluation
-    from offnominal.evaluate.sensitivity import Catch, Sensitivity
+lazy from offnominal.evaluate.evaluation import Evaluation
+lazy from offnominal.evaluate.sensitivity import Catch, Sensitivity
 
 _MOST_EVENTS = 200
 _SHARES = {"precision": "Precision", "recall": "Recall", "f1": "F1", "false_alarm_rate": "False-alarm rate", "ap": "AP"}
@@ -20,7 +18,7 @@ _SHARES |= {"etap": "eTaP", "etar": "eTaR", "vus_pr": "VUS-PR", "batadal": "BATA
 _COLOURS = {"caught": style.BLUE, "missed": style.ALARM, "false alarm": style.SERIES[1], "passed": style.GREY}
 
 
-def evaluation_page(evaluation: "Evaluation") -> str:
+def evaluation_page(evaluation: Evaluation) -> str:
     figures = evaluation.figures
     note = "Each row counts by itself: one alarm in an event earns no credit for the event's other rows."
     if evaluation.first.by_key:
@@ -39,7 +37,7 @@ def evaluation_page(evaluation: "Evaluation") -> str:
     return page("Evaluation", evaluation.verdict, sections, facts=facts, notices=evaluation.notices)
 
 
-def figures_table(evaluation: "Evaluation") -> Table:
+def figures_table(evaluation: Evaluation) -> Table:
     """A row for each figure that is defined, and a column for each detector and baseline."""
     named = evaluation.detectors | evaluation.baselines
 
@@ -96,7 +94,7 @@ def _histograms(histograms: dict[str, Histogram]) -> Figure:
     return Figure({"data": data, "layout": layout}, caption, 460, "confidence")
 
 
-def _thresholds(evaluation: "Evaluation", table: ThresholdTable) -> Table:
+def _thresholds(evaluation: Evaluation, table: ThresholdTable) -> Table:
     rows: list[list[Cell | str | float | None]] = []
     for event, caught in zip(evaluation.events[:_MOST_EVENTS], table.caught):
         late = event["delay_rows"]
@@ -112,7 +110,7 @@ def _thresholds(evaluation: "Evaluation", table: ThresholdTable) -> Table:
     return Table(["Event begins", "Alarm as set", *limits], rows, caption)
 
 
-def sensitivity_page(sensitivity: "Sensitivity") -> str:
+def sensitivity_page(sensitivity: Sensitivity) -> str:
     method = (
         f"Each fault was put into one tag for {duration(sensitivity.fault_length)}, in five healthy places, and counts "
         "as caught if four of them alarm. A drift's size is the offset that it ends at. The plant does not react to a "
@@ -122,7 +120,7 @@ def sensitivity_page(sensitivity: "Sensitivity") -> str:
     return page("Simulated faults", sensitivity.verdict, sections, notices=sensitivity.notices)
 
 
-def catches_table(sensitivity: "Sensitivity") -> Table:
+def catches_table(sensitivity: Sensitivity) -> Table:
     faults = [fault for fault in FAULTS if any(catch.fault == fault for catch in sensitivity.catches)]
     rows = []
     for tag, catches in groupby(sensitivity.catches, lambda catch: catch.tag):
@@ -131,7 +129,7 @@ def catches_table(sensitivity: "Sensitivity") -> Table:
     return Table(["Tag", *map(str.capitalize, faults)], rows)
 
 
-def _catch(catch: "Catch") -> Cell:
+def _catch(catch: Catch) -> Cell:
     if catch.delay_seconds is None:
         return Cell("missed", 1e300, tone="alarm")
     when = f"after {_delay(catch.delay_seconds)}" if catch.delay_seconds else "at once"

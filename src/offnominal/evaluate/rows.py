@@ -35,7 +35,7 @@ class Rows:
         return self.clock.text(self.clock.moment(stamp)) if self.clock else f"row {stamp}"
 
     @classmethod
-    def of(cls, table: Table) -> "Rows":
+    def of(cls, table: Table) -> Rows:
         def select(name: str) -> pl.Series:
             return pl.concat(chunk[name] for chunk in table.chunks())
 
@@ -50,7 +50,7 @@ class Rows:
         )
 
     @classmethod
-    def of_cells(cls, cells: pl.DataFrame, name: str, options: ReadOptions) -> "Rows":
+    def of_cells(cls, cells: pl.DataFrame, name: str, options: ReadOptions) -> Rows:
         """A plain table in its own order, which need not have times."""
         times = time_column(cells, options.time_column)
         if times is None:

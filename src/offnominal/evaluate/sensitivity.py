@@ -21,6 +21,7 @@ from offnominal.pipeline.sources import Source
 from offnominal.progress import track
 from offnominal.result import Result
 from offnominal.words import SECOND, count, duration, listing
+lazy from offnominal.evaluate.pages import sensitivity_page
 
 FAULT_ROWS = 200
 TRIALS, MISSES = 5, 1  # a fault is caught if it is missed in at most one of five places
@@ -67,8 +68,6 @@ class Sensitivity:
 
     def report(self, path: str | Path) -> Path:
         """Write the page, one HTML file that opens offline."""
-        from offnominal.evaluate.pages import sensitivity_page
-
         write_atomically(path, sensitivity_page(self).encode())
         return Path(path)
 

@@ -26,6 +26,7 @@ from offnominal.pipeline.sources import Source
 from offnominal.progress import track
 from offnominal.result import Result
 from offnominal.words import listing, number
+lazy from offnominal.explain.pages import explanation_page
 
 METHODS = {"shap": "SHAP", "lime": "LIME", "anchors": "Anchors", "pdp": "PDP", "ice": "ICE", "rules": "inTrees"}
 _SAMPLES = 400  # LIME and Anchors draw the same ones, so they are replayed once
@@ -37,7 +38,7 @@ def explain(
     model: Model | Result, data: Source = None, *, logs: Source = None, event: int | None = None,
     at: datetime | str | None = None, methods: Sequence[str] = (), of: str = "score", detector: str | None = None,
     **reading: str | None,
-) -> "Explanation":  # fmt: skip
+) -> Explanation:  # fmt: skip
     """Explain an event (by default the worst) or a time. Give a model with paths or a frame, or a result of `detect`.
 
     `methods` are among shap, lime, anchors, pdp, ice and rules; by default all. `of` is "score" or "residual:TAG",
@@ -253,8 +254,6 @@ class Explanation:
 
     def report(self, path: str | Path) -> Path:
         """Write the page, one HTML file that opens offline."""
-        from offnominal.explain.pages import explanation_page
-
         write_atomically(path, explanation_page(self).encode())
         return Path(path)
 

@@ -37,7 +37,7 @@ def lime(function: Function, point: Array, background: Array, samples: int = 500
             drawn[0] = point
         predictions.append(function(drawn).copy())
         alike = (drawn > low) & (drawn <= high)
-        terms = np.column_stack([alike, predictions[-1] - predictions[0][0], np.ones(len(drawn))])
+        terms: Array = np.column_stack([alike, predictions[-1] - predictions[0][0], np.ones(len(drawn))])
         terms *= np.exp((alike.sum(axis=1, keepdims=True) - len(point)) / (4 * _KERNEL_WIDTH**2 * len(point)))
         products += terms.T @ terms
 

@@ -47,7 +47,7 @@ class LineDial:
     observed: float
 
     @classmethod
-    def of(cls, replay: Replay, message: Message) -> "LineDial":
+    def of(cls, replay: Replay, message: Message) -> LineDial:
         """Its healthy count is the nearest to the observed one that calms the log detector, which `replay` runs."""
         lines = replay.block.lines
         assert lines is not None

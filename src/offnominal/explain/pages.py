@@ -1,7 +1,7 @@
 """The page of an explanation, and its few lines for a terminal."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +10,14 @@ from offnominal.explain.function import Feature
 from offnominal.report import style
 from offnominal.report.page import Cell, Figure, Quote, Section, Table, Tone, page
 from offnominal.words import count, number
-
-if TYPE_CHECKING:
-    from offnominal.explain.explanation import Explanation
+lazy from offnominal.explain.explanation import Explanation
 
 _ACROSS = 4  # small plots in a row
 _POOR_FIDELITY = 0.7
 _Panel = tuple[Feature, list[dict[str, Any]]]  # and its traces
 
 
-def explanation_page(explanation: "Explanation") -> str:
+def explanation_page(explanation: Explanation) -> str:
     methods, clock = explanation.methods, explanation.result.clock
     sections = [Section("What was read, and what would be healthy", [_courses(explanation)])]
     if "shap" in methods:
@@ -44,7 +42,7 @@ def explanation_page(explanation: "Explanation") -> str:
     return page(title, explanation.verdict, sections, tone=tone, facts=facts, notices=explanation.notices)
 
 
-def explanation_lines(explanation: "Explanation") -> Iterator[str]:
+def explanation_lines(explanation: Explanation) -> Iterator[str]:
     methods = explanation.methods
     yield explanation.verdict
     for method in ("shap", "lime"):
@@ -90,7 +88,7 @@ def _panels(panels: list[_Panel], readings_on: str, across: int, caption: str, n
     return Figure({"data": data, "layout": layout}, caption, 90 + 180 * down, name)
 
 
-def _courses(explanation: "Explanation") -> Figure:
+def _courses(explanation: Explanation) -> Figure:
     scene, clock = explanation.scene, explanation.result.clock
     moments = [clock.moment(stamp) for stamp in scene.replay.block.time]
     times = [clock.run(moment)[1] for moment in moments] if clock.runs else moments
@@ -105,7 +103,7 @@ def _courses(explanation: "Explanation") -> Figure:
     return _panels(panels, "y", 1, caption, "suspects")
 
 
-def _bars(explanation: "Explanation", weights: dict[str, float], labels: list[str], caption: str, name: str) -> Figure:
+def _bars(explanation: Explanation, weights: dict[str, float], labels: list[str], caption: str, name: str) -> Figure:
     values = list(weights.values())
     bars: dict[str, Any] = {
         "type": "bar",
@@ -122,7 +120,7 @@ def _bars(explanation: "Explanation", weights: dict[str, float], labels: list[st
     return Figure({"data": [bars], "layout": layout | {"margin": {"t": 8}}}, caption, 80 + 22 * len(values), name)
 
 
-def _effect_axis(explanation: "Explanation") -> dict[str, Any]:
+def _effect_axis(explanation: Explanation) -> dict[str, Any]:
     unit = f" ({explanation.target.unit})" if explanation.target.unit else ""
     return {
         "title": {"text": f"effect on {explanation.target.name}{unit}"},
@@ -131,7 +129,7 @@ def _effect_axis(explanation: "Explanation") -> dict[str, Any]:
     }
 
 
-def _shap(explanation: "Explanation", found: dict[str, Any]) -> Section:
+def _shap(explanation: Explanation, found: dict[str, Any]) -> Section:
     tags, run = list(found["weights"]), found["run"]
     caption = (
         f"These add up to the step from {explanation.text(found['baseline'])} to {explanation.text(found['value'])}. "
@@ -180,7 +178,7 @@ def _swarm(values: Any, span: float) -> Any:
     return (before + 1) // 2 * (-1) ** before * min(0.12, 0.7 / (before.max() + 1))
 
 
-def _lime(explanation: "Explanation", found: dict[str, Any]) -> Section:
+def _lime(explanation: Explanation, found: dict[str, Any]) -> Section:
     quality = "well" if found["fit"] >= 0.6 else "roughly" if found["fit"] >= 0.3 else "poorly, so trust it little"
     lowest, highest = map(explanation.text, found["range"])
     caption = f"Over the samples, {explanation.target.name} ran from {lowest} to {highest}. "
@@ -191,7 +189,7 @@ def _lime(explanation: "Explanation", found: dict[str, Any]) -> Section:
     )
 
 
-def _anchor_sentence(explanation: "Explanation") -> str:
+def _anchor_sentence(explanation: Explanation) -> str:
     found = explanation.methods["anchors"]
     side = "past" if explanation.past_limit(explanation.value) else "within"
     held = f"{explanation.target.name} was {side} its limit in {int(found['precision'] * 100)}% of fresh samples"
@@ -201,7 +199,7 @@ def _anchor_sentence(explanation: "Explanation") -> str:
     return f"Under this rule, {held} (precision). It covers {found['coverage'] * 100:.2g}% of nearby samples.{short}"
 
 
-def _curves(explanation: "Explanation") -> Figure:
+def _curves(explanation: Explanation) -> Figure:
     pdp, ice = (explanation.methods.get(method) for method in ("pdp", "ice"))
     panels = []
     for dial in sorted(explanation.scene.dials, key=lambda dial: dial.feature.name not in explanation.leaders):

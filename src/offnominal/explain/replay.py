@@ -27,7 +27,7 @@ class Target:
     subject: int | None = None  # whose residual it is
 
     @classmethod
-    def parse(cls, result: Result, of: str, detector: str | None) -> "Target":
+    def parse(cls, result: Result, of: str, detector: str | None) -> Target:
         ensemble = result.knowledge.ensemble
         kind, _, tag = of.partition(":")
         if of != "score" and (kind != "residual" or not tag):

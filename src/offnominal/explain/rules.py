@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from sklearn.ensemble import RandomForestClassifier
 
 from offnominal.arrays import Array, spans
 from offnominal.explain.function import Condition, Rule, meets, narrowed
@@ -36,8 +37,6 @@ def rule_list(values: Array, alarm: Array, seed: int = 0) -> RuleList | None:
 
     The end of every stretch in or out of alarm is held out. Both classes weigh the same, since alarms are rare.
     """
-    from sklearn.ensemble import RandomForestClassifier
-
     rng = np.random.default_rng(seed)
     held = np.zeros(len(alarm), bool)
     for first, stop in spans(alarm) + spans(~alarm):

@@ -32,7 +32,7 @@ class TagDial:
     levels: Array | None  # all that a switch or a state can read
 
     @classmethod
-    def of(cls, replay: Replay, normal: Normal, healed: Array, column: int) -> "TagDial":
+    def of(cls, replay: Replay, normal: Normal, healed: Array, column: int) -> TagDial:
         courses = np.array([healed[:, column], replay.block.values[:, column]])
         tag, levels = normal.schema.tags[column], normal.levels.get(column)
         if levels is not None and len(levels) == 1 and not tag.states and not np.isin(courses[1], [0, 1]).all():

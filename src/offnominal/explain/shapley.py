@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import comb
+lazy import shap
 
 from offnominal.arrays import Array
 from offnominal.explain.function import Function
@@ -70,8 +71,6 @@ def _closed_form(game: Function, players: int, total: float) -> Array | None:
 
 
 def _kernel_shap(game: Function, players: int, samples: int) -> Array:
-    import shap
-
     # The library draws from numpy's global generator, which belongs to the caller.
     callers = np.random.get_state()
     np.random.seed(0)

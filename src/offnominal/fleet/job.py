@@ -78,7 +78,7 @@ class Job:
                     and (self.out / name / "events.json").exists()
                 }
                 return last | {"runs": runs}
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             pass  # no usable record, so all is done again
         return {"asset": self.asset.name, "error": None, "key": None, "runs": {}}
 

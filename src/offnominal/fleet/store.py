@@ -19,14 +19,14 @@ class Place:
     path: str
 
     @classmethod
-    def of(cls, url: str | Path) -> "Place":
+    def of(cls, url: str | Path) -> Place:
         fsspec = import_extra("fsspec", "fleet")
         try:
             return cls(*fsspec.core.url_to_fs(str(url)))
         except (ImportError, ValueError) as error:
             raise InputError(f"{url}: {error}") from None
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> Place:
         return Place(self.system, f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
@@ -46,7 +46,7 @@ class Place:
     def is_folder(self) -> bool:
         return self.system.isdir(self.path)
 
-    def children(self) -> list["Place"]:
+    def children(self) -> list[Place]:
         places = (Place(self.system, path) for path in sorted(self.system.ls(self.path, detail=False)))
         return [place for place in places if not place.name.startswith(".") and place.path != self.path]
 

@@ -20,7 +20,7 @@ class Budget(NamedTuple):
     period: int  # microseconds
 
     @classmethod
-    def parse(cls, text: str) -> "Budget":
+    def parse(cls, text: str) -> Budget:
         match = re.fullmatch(r"\s*(\d{1,9}(?:\.\d+)?)\s*(?:/|per )(.+)", str(text))
         if not match or float(match[1]) == 0 or not (period := parse_duration(match[2])):
             raise InputError(f'"{text}" is not a false-alarm budget. Write a rate above zero, such as 1/week or 2/day.')

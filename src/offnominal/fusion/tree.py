@@ -35,9 +35,9 @@ def _quoted(name: str) -> str:
 
 class Node(NamedTuple):
     function: int  # its place in FUNCTIONS
-    children: tuple["Node | int", ...]  # a number is a detector's place among the names
+    children: tuple[Node | int, ...]  # a number is a detector's place among the names
 
-    def inner(self) -> Iterator["Node"]:
+    def inner(self) -> Iterator[Node]:
         """This node and those under it, children first."""
         for child in self.children:
             if isinstance(child, Node):
@@ -51,12 +51,12 @@ class Tree:
     names: tuple[str, ...]  # every detector, whether the tree uses it or not
 
     @classmethod
-    def plain(cls, names: Sequence[str]) -> "Tree":
+    def plain(cls, names: Sequence[str]) -> Tree:
         """The largest score of all."""
         return cls(Node(MAX, tuple(range(len(names)))), tuple(names))
 
     @classmethod
-    def parse(cls, text: str, names: Sequence[str]) -> "Tree":
+    def parse(cls, text: str, names: Sequence[str]) -> Tree:
         """Read `max(tank, mean(amps, "flow:FT 101"))`. The name `amps` stands for every detector `amps:TAG`."""
         return cls(_Parser(text, names).whole(), tuple(names))
 

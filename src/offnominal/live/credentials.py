@@ -15,7 +15,7 @@ def secret(name: str) -> str | None:
         return os.environ.get(variable) or None
     try:
         return Path(path).read_text("utf-8").rstrip("\r\n") or None
-    except (OSError, UnicodeDecodeError):
+    except OSError, UnicodeDecodeError:
         raise InputError(f"{variable}_FILE does not name a text file that this user can read.") from None
 
 

@@ -12,6 +12,9 @@ from pathlib import Path
 from offnominal.errors import import_extra
 from offnominal.model import fit
 from offnominal.plants import boiler
+lazy from offnominal.live.running import run_with_dashboard
+lazy from offnominal.live.service import Plan
+lazy from offnominal.live.watcher import Policy
 
 SPEED = 30  # seconds of the boiler's time in one of ours
 _QUIET_SECONDS = 600  # before the first fault
@@ -20,10 +23,6 @@ _QUIET_SECONDS = 600  # before the first fault
 def run(folder: Path, seed: int, port: int) -> None:
     """Until Ctrl-C."""
     server = import_extra("offnominal.live.simulator", "live").PlantServer(list(boiler.TAGS))
-    from offnominal.live.running import run_with_dashboard
-    from offnominal.live.service import Plan
-    from offnominal.live.watcher import Policy
-
     print("Simulating a healthy day of the boiler, and learning from it.", file=sys.stderr)
     boiler.scenario(seed).write(folder)
     model = folder / "plant.model"

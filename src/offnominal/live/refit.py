@@ -44,7 +44,7 @@ class Past:
     alarms: list[Verdict] | None  # None where no monitor kept any
 
     @classmethod
-    def of(cls, model: Model, store: Store | None, files: Sequence[Path], reading: dict[str, Any]) -> "Past":
+    def of(cls, model: Model, store: Store | None, files: Sequence[Path], reading: dict[str, Any]) -> Past:
         schema = model.knowledge.layout
         alarms = [Verdict(event_of(one), one["mark"]) for one in Alarms(store, schema).select()] if store else None
         if store and not files:

@@ -63,7 +63,7 @@ class Store:
         self.id: str = self.fact("id")
 
     def _connect(self, path: Path, timeout: float) -> sqlite3.Connection:
-        self._connections.append(sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False))
+        self._connections.append(sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False))
         return self._connections[-1]
 
     def _open(self, folder: Path, write: bool) -> None:

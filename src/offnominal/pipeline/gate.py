@@ -10,6 +10,7 @@ from offnominal.arrays import Array
 from offnominal.data.block import Block
 from offnominal.data.periods import Periods
 from offnominal.data.schema import Schema
+lazy from offnominal.equations import Calculation, Scope
 
 _LONG_AGO = -(2**61)
 
@@ -32,8 +33,6 @@ class Gate:
         self._settle, self._skipped, self._running = settle, skipped, None
         self.state = state or {"mode": int(Mode.JUDGED), "running": True, "started": _LONG_AGO, "windows": {}}
         if running is not None:
-            from offnominal.equations import Calculation, Scope
-
             self._running = Calculation([Scope.of(schema).parse(running, "--running")], schema.step)
             self._columns = {name: schema.column(name) for name in self._running.names}
         self.wide_open = running is None and not skipped

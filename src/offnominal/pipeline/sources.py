@@ -11,6 +11,7 @@ from offnominal.data.reading import read_table
 from offnominal.data.table import ReadOptions, Table
 from offnominal.errors import InputError
 from offnominal.records import checked
+lazy from offnominal.data.logs import LogLayout, read_logs
 
 Source = Any  # a path, a list of paths, a polars or pandas frame, or a Table
 
@@ -25,8 +26,6 @@ def table_of(
     table = data if isinstance(data, Table | None) else read_table(data, given, remembered)
     if table is not None and logs is None:
         return table
-
-    from offnominal.data.logs import LogLayout, read_logs
 
     layouts = {
         checked(LogLayout, {key: entry[key] for key in LogLayout.model_fields if key in entry}, config.place)

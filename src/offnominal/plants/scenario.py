@@ -4,16 +4,13 @@ import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from offnominal.files import write_atomically
 from offnominal.words import duration
-
-if TYPE_CHECKING:
-    from offnominal.model import Model
-    from offnominal.result import Result
+lazy from offnominal.model import Model
+lazy from offnominal.result import Result
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class Scenario:
     config: str  # the text of plant.toml
     logs: tuple[str, str] | None = None  # the texts of train.log and test.log
     # Run after detection, to write more into the demo's folder. It returns sentences for the user.
-    epilogue: Callable[[Path, "Model", "Result"], list[str]] | None = None
+    epilogue: Callable[[Path, Model, Result], list[str]] | None = None
 
     def write(self, folder: Path) -> None:
         for name, frame in (("train.parquet", self.train), ("test.parquet", self.test)):
@@ -36,7 +33,7 @@ class Scenario:
         for name, text in (texts | dict(zip(("train.log", "test.log"), self.logs or ()))).items():
             write_atomically(folder / name, text.encode())
 
-    def outcome(self, result: "Result") -> Iterator[str]:
+    def outcome(self, result: Result) -> Iterator[str]:
         """A line for each fault: whether it was caught, and how soon."""
         alarms = result.scores.filter("alarm")["time"]
         for start, end, what in self.faults.select("start", "end", "what").iter_rows():

@@ -57,7 +57,8 @@ def contour_figure(detector: Surrogate, contours: Mapping[str, Contour], caption
     for (label, contour), colour in zip(contours.items(), SERIES):
         for level, dash in zip(_levels(contour.level), ("solid", "dash", "dot")):
             root = detector.likelihood.threshold(level, contour.dimensions) ** 0.5
-            trace = {"type": "contour", "x": contour.across, "y": contour.up, "z": np.sqrt(contour.statistic).round(3)}
+            trace: dict[str, Any] = {"type": "contour", "x": contour.across, "y": contour.up}
+            trace["z"] = np.sqrt(contour.statistic).round(3)
             trace |= {"contours": {"start": root, "end": root, "size": 1, "coloring": "none"}, "autocontour": False}
             trace |= {"line": {"color": colour, "dash": dash, "width": 2 if dash == "solid" else 1}, "hoverinfo": "x+y"}
             data.append(trace | {"name": f"{label}, {_percent(level)}", "showlegend": True})

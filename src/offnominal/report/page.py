@@ -74,7 +74,7 @@ class Section:
     """A heading and what stands under it. A string is a paragraph, and sections may nest."""
 
     title: str
-    parts: Sequence["str | Figure | Table | Quote | Section"]
+    parts: Sequence[str | Figure | Table | Quote | Section]
     note: str = ""  # in small print beside the title
     anchor: str = ""
     folded: bool | None = None  # True or False makes it a card that the reader can open and close

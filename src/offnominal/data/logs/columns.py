@@ -88,7 +88,7 @@ def _keys(place: str, table: pl.DataFrame, text: pl.Series, group_by: str | None
         return as_text(table[group_by])
     try:
         keys = text.str.extract(f"({group_by})", 2 if re.compile(group_by).groups else 1)
-    except (re.error, pl.exceptions.PolarsError):
+    except re.error, pl.exceptions.PolarsError:
         raise InputError(f'group_by: "{group_by}" is neither a field of {place} nor a regular expression.') from None
     if group_by.isidentifier() and not keys.count():
         raise InputError(f'group_by: {place} has no field "{group_by}".{nearest(group_by, table.columns)}')

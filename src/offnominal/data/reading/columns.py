@@ -72,7 +72,7 @@ class TimeSource:
             return as_text(self.zone.of(cells))
         return pl.repeat(self.zone, cells.height, eager=True) if self.zone else None
 
-    def joined(self, joint: str, *more: Column) -> "TimeSource":
+    def joined(self, joint: str, *more: Column) -> TimeSource:
         return replace(self, columns=self.columns + more, template=(self.template or "{}") + joint)
 
 

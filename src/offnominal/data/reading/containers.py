@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import polars as pl
+lazy import fastexcel
 
 from offnominal.data.reading.blocks import Block, Header, by_position
 from offnominal.data.reading.delimited import delimited_blocks
@@ -111,8 +112,6 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, str | None]]:
 
 
 def _sheets(file: File, sheet: str | None, remembered: str | None) -> Iterator[Iterator[Block]]:
-    import fastexcel
-
     def blocks(name: str) -> Iterator[Block]:
         with refusing(file.name, fastexcel.FastExcelError):
             texts, numbers = (

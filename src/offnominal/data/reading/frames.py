@@ -49,7 +49,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         column = getattr(column, "dt", column).tz_convert("UTC")
     try:
         series = pl.Series(name, column)
-    except (ValueError, TypeError, ImportError, pl.exceptions.PolarsError):  # of mixed types, or no pyarrow
+    except ValueError, TypeError, ImportError, pl.exceptions.PolarsError:  # of mixed types, or no pyarrow
         series = None
     if series is None or series.dtype == pl.Object:
         series = pl.Series(name, [None if gap else str(cell) for cell, gap in zip(column, column.isna())], pl.String)

@@ -29,7 +29,7 @@ class Tally:
     states: int = 0
     bad: int = 0  # with the states, which are bad readings of a numeric tag
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         vars(self).update({name: mine + getattr(other, name) for name, mine in vars(self).items()})
 
     @property

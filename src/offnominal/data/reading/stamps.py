@@ -215,7 +215,7 @@ class DateOrder:
         self.order = best
 
     @staticmethod
-    def across(files: "list[DateOrder]") -> str | None:
+    def across(files: list[DateOrder]) -> str | None:
         """The order under which daily files follow one another."""
         unsettled = [file for file in files if file.dates and not file.order]
         together = DateOrder()

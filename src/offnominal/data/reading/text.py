@@ -5,6 +5,8 @@ import re
 import shutil
 from collections.abc import Iterator
 
+lazy import chardet
+
 from offnominal.data.reading.sources import File, NoReadings, refusing
 from offnominal.errors import InputError
 
@@ -81,8 +83,6 @@ class Text:
         return data
 
     def _detected(self, sample: bytes, encodings: list[str]) -> str:
-        import chardet
-
         found = chardet.detect(sample, include_encodings=encodings, no_match_encoding=None)["encoding"]
         if not found:
             raise self._binary()

@@ -58,7 +58,7 @@ def _check_zone(name: str) -> None:
     try:
         ZoneInfo(name)
         pl.Series([0], dtype=pl.Datetime("us")).dt.replace_time_zone(name)
-    except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
+    except KeyError, ValueError, OSError, pl.exceptions.PolarsError:
         raise InputError(f'{ZONE_OPTION}: "{name}" is not a zone such as Europe/Berlin or UTC.') from None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+lazy from scipy.optimize import least_squares
 
 from offnominal.arrays import Array
 from offnominal.detectors.accumulation import Accumulator
@@ -69,8 +70,6 @@ def estimate(
     """Robust least squares over the clauses that have unknowns, each weighted anew by its spread in each pass."""
     if not start:
         return {}
-    from scipy.optimize import least_squares
-
     uncertain = [clause for clause in clauses if set(names(clause.difference)) & set(start)]
     calculation = Calculation([clause.residual for clause in uncertain], training.schema.step)
 

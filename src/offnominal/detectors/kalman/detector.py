@@ -15,6 +15,8 @@ from offnominal.detectors.kalman.system import System
 from offnominal.detectors.protocol import Detector, Evidence, Fitted, Note, Settings, State, held_out, judge
 from offnominal.detectors.training import Training
 from offnominal.words import count, listing, parse_duration
+lazy from offnominal.detectors.kalman.estimation import estimate  # detecting need not load scipy's optimisers
+lazy from offnominal.detectors.kalman.remarks import covariance, remarks
 
 _LOUDEST = 20.0  # evidence is scaled so that training stays below this, as a day of white noise about does
 _GATE = 30.0  # evidence at which a sensor is no longer believed
@@ -36,9 +38,6 @@ class Kalman(Detector):
 
     @classmethod
     def fit(cls, settings: KalmanSettings, training: Training) -> Fitted:
-        from offnominal.detectors.kalman.estimation import estimate  # detecting need not load scipy's optimisers
-        from offnominal.detectors.kalman.remarks import covariance, remarks
-
         system = System.of(settings, training.schema)
         hold = parse_duration(settings.hold or "1h") / system.step
         hold, longest = max(hold, 30.0), max(_HOLDS * hold, 100.0)
@@ -52,7 +51,7 @@ class Kalman(Detector):
         others = [fit.without(fold).but(gate=np.inf) for fold in range(len(training.folds))]
         loudness = np.array([_loudness(filter, training.only(fold)) for filter, fold in zip(others, training.folds)])
 
-        def detector(filter: Filter, loudness: Array) -> "Kalman":
+        def detector(filter: Filter, loudness: Array) -> Kalman:
             known = tuple(float(error) if error < 1e10 else None for error in errors)
             return cls(subjects=system.sensors, filter=_weighted(filter, loudness, settings), errors=known)
 

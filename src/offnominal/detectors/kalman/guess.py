@@ -28,7 +28,7 @@ class Survey(NamedTuple):
     inputs: dict[str, float]  # typical values
 
     @classmethod
-    def of(cls, system: System, starts: Array, rows: Block) -> "Survey":
+    def of(cls, system: System, starts: Array, rows: Block) -> Survey:
         typical, spread, jitter, floors = np.array(
             [_survey(tag, rows, system.columns[tag]) for tag in system.sensors]
         ).T

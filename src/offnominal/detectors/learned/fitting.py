@@ -122,7 +122,7 @@ def _relations(training: Training, rows: _Rows) -> list[Relations]:
     if np.isnan(rows.z.min()):
         missing = np.isnan(rows.z)
         filled, share = first_guess(rows.z, missing), missing.mean(axis=1)
-        usable, refills = share <= (1 + np.median(share)) / 2, _REFILLS * (share.mean() > _FEW_MISSING)
+        usable, refills = share <= (1 + np.median(share)) / 2, _REFILLS if share.mean() > _FEW_MISSING else 0
         known -= missing.mean(axis=0)
     for first, _ in training.spans:
         usable[first : first + 2] = False

@@ -27,7 +27,7 @@ class Group(Record):
     def _for_bands(self) -> tuple[Array, Array, Array, Array, Array]:
         return self.scaling.columns, self.scaling.table, self.habits.table, self.relations.spread, self.states
 
-    def sure_at(self, evidence: float) -> "Group":
+    def sure_at(self, evidence: float) -> Group:
         """With the evidence that a frozen tag or an unseen state is to reach."""
         blend = self.blend.copy()
         blend[CERTAIN] = evidence

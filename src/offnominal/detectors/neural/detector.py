@@ -10,6 +10,7 @@ from offnominal.detectors.neural.settings import NeuralSettings
 from offnominal.detectors.protocol import Detector, Evidence, Fitted, State, held_out
 from offnominal.detectors.training import Training
 from offnominal.errors import InputError
+lazy from offnominal.detectors.neural.fitting import fit_autoencoder  # only training needs JAX
 
 _BAND = 4.0  # spreads
 _NOISE = 9.0  # squared z-scores under this are discounted, so that many quiet tags do not drown one faulty one
@@ -27,8 +28,6 @@ class Neural(Detector):
 
     @classmethod
     def fit(cls, settings: NeuralSettings, training: Training) -> Fitted:
-        from offnominal.detectors.neural.fitting import fit_autoencoder  # only training needs JAX
-
         schema, (training, sampled) = training.schema, training.without_holds()
         watched = [column for column in schema.select(settings.tags) if not schema.tags[column].context]
         if not watched:

@@ -26,7 +26,7 @@ class Features(Record):
     zone: str | None = None
 
     @classmethod
-    def choose(cls, training: Training, watched: Sequence[int], context: bool) -> "Features":
+    def choose(cls, training: Training, watched: Sequence[int], context: bool) -> Features:
         # Tags are ordered by the shape of their data, so that renaming one does not change its random first weights.
         values = np.ma.masked_invalid(training.rows.values)
         order = (
@@ -64,7 +64,7 @@ class Scaling(Record):
     resolution: Array  # (tags,) in plant units
 
     @classmethod
-    def fit(cls, features: Array, tags: int, fitted: Sequence[Span], dependable: int | None = None) -> "Scaling":
+    def fit(cls, features: Array, tags: int, fitted: Sequence[Span], dependable: int | None = None) -> Scaling:
         """Sizes come from all rows, and relations from the `fitted` ones. The baseline uses `dependable` features."""
         centre, spread, resolution = np.array([_sizes(column) for column in features.T]).T.copy()
         scaled = (np.concatenate([features[first:stop] for first, stop in fitted]) - centre) / spread

@@ -43,7 +43,7 @@ class Components(Record):
     error: Array  # (tags,) the spread of what they leave unexplained
 
     @classmethod
-    def fit(cls, readings: Array, latent: int | None) -> "Components":
+    def fit(cls, readings: Array, latent: int | None) -> Components:
         tags = readings.shape[1]
         latent = min(latent or max(min(tags // 2, MOST_LATENT), 1), tags)
         variances, axes = np.linalg.eigh(readings.T @ readings / len(readings))

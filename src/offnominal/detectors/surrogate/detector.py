@@ -77,7 +77,7 @@ class Surrogate(Detector):
             evidence.notes.append(Note(row, simulator.out_of_range(column, known[row, column]), notice=True))
             state["told"][column] = True
 
-    def given(self, history: Any, sensors: Sequence[str] = ()) -> "Surrogate":
+    def given(self, history: Any, sensors: Sequence[str] = ()) -> Surrogate:
         """The same model and noise, fitted to other rows (a frame, or arrays by tag) or to only some sensors."""
         simulator = self.likelihood.simulator
         noise = {name: size for name, size in zip(simulator.outputs, self.likelihood.noise.tolist()) if size}

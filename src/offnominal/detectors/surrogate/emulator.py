@@ -16,7 +16,7 @@ class Emulator(Record):
     unit_weights: Array  # (units, outputs)
 
     @classmethod
-    def mean(cls, members: Sequence["Emulator"]) -> "Emulator":
+    def mean(cls, members: Sequence[Emulator]) -> Emulator:
         """One network, with all their units, that gives the average of their outputs."""
         outputs = members[0].unit_weights.shape[1]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from offnominal.arrays import Array
 from offnominal.detectors.surrogate.kernels import add_history
@@ -20,7 +21,7 @@ class History(Record):
     readings: Array  # (rows, outputs)
     weights: Array  # (rows, outputs) 1/variance; 0 where there is no reading
 
-    def take(self, rows: Array | slice) -> "History":
+    def take(self, rows: Array | slice) -> History:
         return History(known=self.known[rows], readings=self.readings[rows], weights=self.weights[rows])
 
     def spread(self, most: int) -> Array:
@@ -53,13 +54,11 @@ class History(Record):
         pieces = (self.take(rows)._whitened(simulator, position, axes) for rows in self._pieces(1))
         return np.concatenate([np.square(piece).sum(axis=-1) for piece in pieces])
 
-    def summary(self, simulator: Simulator, best: Array) -> "History":
+    def summary(self, simulator: Simulator, best: Array) -> History:
         """A few weighted rows whose misfit has, at the best fit, the same slope and curvature as that of all rows.
 
         They are still rows, passed through the model, so a curved valley stays curved. A Gaussian would straighten it.
         """
-        from scipy.optimize import nnls
-
         if len(self.known) <= KEPT_WHOLE:
             return self
         _, (gradient,), (curvature,) = self.misfit(simulator, best[None])

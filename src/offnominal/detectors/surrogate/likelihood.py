@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.special import chdtr, chdtri, fdtr, fdtri
 
 from offnominal.arrays import Array
 from offnominal.detectors.surrogate.history import History, principal_axes
@@ -29,8 +30,6 @@ class Likelihood(Record):
 
     def threshold(self, level: float, dimensions: int = 1) -> float:
         """The rise in misfit that bounds a region: chi-square's, or Fisher's where the noise was estimated."""
-        from scipy.special import chdtri, fdtri
-
         if not 0 < level < 1:
             raise InputError(f"A level lies between 0 and 1, such as 0.95. It cannot be {level:g}.")
         if self.freedom is None:
@@ -39,8 +38,6 @@ class Likelihood(Record):
 
     def level(self, threshold: float, dimensions: int) -> float:
         """The inverse of `threshold`."""
-        from scipy.special import chdtr, fdtr
-
         if self.freedom is None:
             return float(chdtr(dimensions, threshold))
         return float(fdtr(dimensions, self.freedom, threshold / dimensions))

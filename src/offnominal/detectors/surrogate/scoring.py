@@ -1,6 +1,7 @@
 """Rows judged by their validation profile, jointly over the sensors."""
 
 import numpy as np
+lazy from scipy.special import chdtrc, gammaln, ndtri
 
 from offnominal.arrays import Array
 from offnominal.detectors.protocol import EXPECTED, HIGH, LOW, OBSERVED, Evidence, Symptom
@@ -53,8 +54,6 @@ def _judge(likelihood: Likelihood, sensors: Array, known: Array, readings: Array
 
 def _as_one_degree(statistic: Array, sensors: Array) -> Array:
     """The squared z-score that is as unlikely, so that many sensors do not drown one, and missing ones do not count."""
-    from scipy.special import chdtrc, gammaln, ndtri
-
     tail = chdtrc(sensors, statistic)
     far = statistic - (sensors - 1) * np.log(np.maximum(statistic, 1) / 2) + 2 * (gammaln(sensors / 2) - gammaln(0.5))
     return np.where(tail > 1e-300, ndtri(tail / 2) ** 2, far) + 1e-12

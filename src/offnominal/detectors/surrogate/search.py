@@ -50,7 +50,7 @@ class Search:
         self._here = (self.position.copy(), *at_start, values, self.slopes)  # where the model was last evaluated
         self.targets, self.weights = np.zeros_like(values), np.zeros_like(values)
 
-    def settle(self, tolerance: float, among: Array | None = None) -> "Search":
+    def settle(self, tolerance: float, among: Array | None = None) -> Search:
         """Stop where a step would gain less than this share of 1 + the total. That last step is taken on trust."""
         among = self.all if among is None else among
         damping = np.zeros(len(self.all))

@@ -119,7 +119,7 @@ class Simulator(Record):
             return float(states.index(given))
         try:
             return float(given)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f'{name} takes a number, such as 1.5, not "{given}".') from None
 
     def _calculate(self, calculation: Calculation, known: Array, position: Array) -> Array:

@@ -16,6 +16,7 @@ from offnominal.equations import Calculation, Scope, derivative, names, written
 from offnominal.equations.tree import ZERO
 from offnominal.errors import InputError, nearest
 from offnominal.words import count, listing, number
+lazy from offnominal.detectors.surrogate.learning import learn
 
 
 def build(settings: SurrogateSettings, tags: Mapping[str, Array], states: States) -> tuple[Simulator, list[str]]:
@@ -106,8 +107,6 @@ def _numbers(runs: Runs, uncertain: list[str], states: States, place: str) -> Ar
 
 
 def _from_runs(settings: SurrogateSettings, runs: Runs, states: States, place: str) -> tuple[Simulator, list[str]]:
-    from offnominal.detectors.surrogate.learning import learn
-
     uncertain, (cells, known, outputs, remarks) = list(settings.uncertain), runs
     states = {name: tuple(states[name]) for name in known if name in states}
     table = _numbers(runs, uncertain, states, place)

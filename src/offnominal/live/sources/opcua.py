@@ -199,7 +199,7 @@ def _credentials(certificate: Path, key: Path, server: Path) -> tuple[bytes, byt
         content = key.read_bytes()
         load = serialization.load_pem_private_key if b"-----BEGIN" in content else serialization.load_der_private_key
         private = load(content, password.encode() if password else None)
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         raise InputError(
             "--certificate, --key or --server-certificate cannot be loaded. "
             "Give PEM or DER files, and any password of the key in OFFNOMINAL_KEY_PASSWORD."

@@ -36,7 +36,7 @@ class Line:
             return False
         try:
             content = self._connection.recv(_READ_BYTES)
-        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        except BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
             return False
         if not content:
             raise ConnectionResetError

@@ -43,7 +43,7 @@ class Payloads:
         text = payload.decode("utf-8-sig")
         try:
             document = json.loads(text)
-        except (json.JSONDecodeError, RecursionError):
+        except json.JSONDecodeError, RecursionError:
             if tag is None or text.lstrip().startswith(("{", "[")):
                 raise ValueError("it is not JSON") from None
             document = text.strip()
@@ -119,7 +119,7 @@ class Payloads:
                 if since > 1e20:
                     raise OverflowError
             stamp = plant_stamp(_EPOCH + timedelta(seconds=since), self._clock)
-        except (ValueError, OverflowError, OSError):
+        except ValueError, OverflowError, OSError:
             raise ValueError(f"{str(time)[:40]!r} is not a time") from None
         return stamp, False
 

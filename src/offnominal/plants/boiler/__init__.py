@@ -7,17 +7,14 @@ demo_faults(seed), attacks(seed)    lists of `Fault`; `labels(faults)` gives the
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
 from offnominal.plants.boiler.circuit import NOISE, START, TAGS, Fault, labels, simulate
 from offnominal.plants.boiler.faults import ATTACK_SECONDS, DEMO_SECONDS, attacks, demo_faults
 from offnominal.plants.scenario import Scenario
-
-if TYPE_CHECKING:
-    from offnominal.model import Model
-    from offnominal.result import Result
+lazy from offnominal.model import Model
+lazy from offnominal.result import Result
 
 __all__ = ["ATTACK_SECONDS", "CONFIG", "NOISE", "TAGS", "Fault", "attacks", "labels", "scenario", "simulate"]
 
@@ -46,7 +43,7 @@ def scenario(seed: int) -> Scenario:
     return Scenario(simulate(86_400, 2 * seed), test, table, CONFIG, epilogue=epilogue)
 
 
-def _only_by_equations(faults: pl.DataFrame, folder: Path, model: "Model", result: "Result") -> list[str]:
+def _only_by_equations(faults: pl.DataFrame, folder: Path, model: Model, result: Result) -> list[str]:
     scores, said = result.detector_scores().fill_nan(0), []
     for start, end, _, what in faults.rows():
         peaks = scores.filter(pl.col("time").is_between(start, end)).max()

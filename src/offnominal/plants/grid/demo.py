@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -11,10 +10,8 @@ from offnominal.plants.grid.attacks import KINDS, SPACING, campaign
 from offnominal.plants.grid.rules import fused_config
 from offnominal.plants.grid.simulation import CYCLES_A_DAY, Grid
 from offnominal.plants.scenario import Scenario
-
-if TYPE_CHECKING:
-    from offnominal.model import Model
-    from offnominal.result import Result
+lazy from offnominal.model import Model
+lazy from offnominal.result import Result
 
 _DETECTORS = {
     "limits": "The paper's two limit rules",
@@ -40,7 +37,7 @@ def scenario(
     test = grid.run(cycles, seed, attacks, day=days)
     faults = grid.faults(test, attacks)
 
-    def compare(folder: Path, model: "Model", result: "Result") -> list[str]:
+    def compare(folder: Path, model: Model, result: Result) -> list[str]:
         scores = result.detector_scores()
         during = [scores.filter(pl.col("time").is_between(*span)) for span in faults.select("start", "end").rows()]
         caught = {name: sum((attack[name] > 1).any() for attack in during) for name in _DETECTORS}

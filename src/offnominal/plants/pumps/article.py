@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,17 +14,15 @@ from offnominal.plants.pumps import network, readings
 from offnominal.report.bands import contour_figure, curve_figure, parameter_section, sample_figure
 from offnominal.report.page import Figure, Section, page
 from offnominal.words import listing, number
-
-if TYPE_CHECKING:
-    from offnominal.model import Model
-    from offnominal.result import Result
+lazy from offnominal.model import Model
+lazy from offnominal.result import Result
 
 _HISTORY_ROWS, _LEVEL = 10, 0.98
 _SLOW = {"COLLECTOR": 1.5} | dict.fromkeys(network.numbered("SPEED", 4), 2450.0)
 _MIXED = _SLOW | {"SPEED1": 2750.0, "SPEED3": 2850.0}
 
 
-def write_figures(sources: Mapping[str, float], seed: int, folder: Path, model: "Model", _: "Result") -> list[str]:
+def write_figures(sources: Mapping[str, float], seed: int, folder: Path, model: Model, _: Result) -> list[str]:
     fitted, sensors = model.detectors["pumps"], readings.noise()
     assert isinstance(fitted, Surrogate)
     history = readings.healthy(np.random.default_rng(seed), _HISTORY_ROWS, sources, sensors)

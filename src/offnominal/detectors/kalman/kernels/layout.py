@@ -1,6 +1,6 @@
 """What the kernels work on: records of a fixed size, which pass as one pointer and so compile and run quickly."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -91,9 +91,9 @@ WORK = np.dtype(
     ]
 )
 # One record of each of those three.
-Plant: TypeAlias = Any
-Memory: TypeAlias = Any
-Work: TypeAlias = Any
+type Plant = Any
+type Memory = Any
+type Work = Any
 
 
 def plain(records: Array) -> Array:
