@@ -63,7 +63,7 @@ def filter_race(tanks):
     arrays = jnp.asarray(readings), jnp.asarray(feed[:, None])
     np.testing.assert_allclose(ours.trace(ours.start(), block).means[-1], peer(*arrays)[-1], rtol=1e-4)
     return Race(
-        f"EKF, {tanks} nonlinear states and as many sensors, {ROWS:,} rows",
+        f"Nonlinear EKF, states and sensors: {tanks} each, {ROWS:,} rows",
         lambda: ours.trace(ours.start(), block),
         "dynamax, compiled",
         lambda: peer(*arrays).block_until_ready(),

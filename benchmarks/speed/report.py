@@ -13,4 +13,4 @@ def races():
             plant(rows, seed=1), "level", *((first, first + 60) for first in range(500, rows, rows // events))
         )
         result = model.detect(data)
-        yield Race(f"report of {rows:,} rows and {len(result.events)} events", lambda result=result: render(result))
+        yield Race(f"report of {rows:,} rows, events: {len(result.events)}", lambda result=result: render(result))

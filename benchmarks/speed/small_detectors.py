@@ -14,6 +14,7 @@ from benchmarks.planted import planted
 from benchmarks.timing import Race
 from offnominal.config import Choices, Config
 from offnominal.conformance import normal_plant
+from offnominal.detectors.log.templates import Templates, with_shapes
 from offnominal.fusion.search import search
 
 
@@ -46,7 +47,17 @@ def log_races(lines):
         return [miner.get_parameter_list(miner.match(text).get_template(), text) for text in texts]
 
     mine()
-    yield Race(f"Log: fit on {lines:,} lines (the peer only mines)", partial(offnominal.fit, logs=log), "drain3", mine)
+
+    def our_mining():
+        return Templates.mine(with_shapes(pl.DataFrame({"text": texts}))["shape"])
+
+    yield Race(f"Log: mine the templates of {lines:,} lines", our_mining, "drain3", mine)
+    yield Race(
+        "Log: all of `fit` on them, with its held-out refits (the peer only mines)",
+        partial(offnominal.fit, logs=log),
+        "drain3",
+        mine,
+    )
     yield Race(f"Log: match {lines:,} lines and read their values", partial(model.detect, logs=log), "drain3", match)
 
 

@@ -79,13 +79,15 @@ def _gram(inputs: Array) -> Array:
 
 def _kept(grams: Array) -> Array:
     """From each fold's sums to those of all rows but that fold's, and last of all rows."""
-    total = grams.sum(axis=0, keepdims=True)
-    return np.concatenate([total - grams, total])
+    kept = np.repeat(grams.sum(axis=0, keepdims=True), len(grams) + 1, axis=0)
+    kept[:-1] -= grams
+    return kept
 
 
 def _moments(grams: Array, ridge: Array) -> Array:
     """Mean products with the ridge added, given that the first input is 1."""
-    moments = grams / np.maximum(grams[..., :1, :1], 1) + np.diag(ridge)
+    moments = grams / np.maximum(grams[..., :1, :1], 1)
+    moments += np.diag(ridge)
     moments[..., 0, 0] = 1
     return moments
 
@@ -131,9 +133,11 @@ def _statics(examples: Examples, folds: int, habits: Habits, calendar: int) -> t
     pooled = grams.sum(axis=1, keepdims=True)
     ridge = np.r_[0, np.full(tags, _RIDGE), np.full(calendar, _CALENDAR_RIDGE), np.full(tags, _RIDGE)]
     sizes = dict.fromkeys([straight, straight + calendar, len(ridge)])
-    candidates = [(pooled, _kept(pooled), size) for size in sizes]
+    overall = _kept(pooled)
+    candidates = [(pooled, overall, size) for size in sizes]
     if len(centres) > 1:
-        candidates += [(grams, _borrowing(_kept(grams)), size) for size in (straight, len(ridge))]
+        by_mode = _borrowing(_kept(grams))
+        candidates += [(grams, by_mode, size) for size in (straight, len(ridge))]
 
     weights, least = np.zeros((folds + 1, len(centres), len(ridge), tags)), np.full(tags, np.inf)
     used_modes = used_inputs = 1
@@ -154,7 +158,9 @@ def _borrowing(grams: Array) -> Array:
     whole = grams.sum(axis=1, keepdims=True)
     whole /= np.maximum(whole[..., :1, :1], 1)
     slopes = whole - whole[..., :1] * whole[..., :1, :]
-    return grams + _BORROWED_ROWS * np.where(grams[..., :1, :1] > _BORROWED_ROWS, slopes, whole)
+    drawn = np.where(grams[..., :1, :1] > _BORROWED_ROWS, _BORROWED_ROWS * slopes, _BORROWED_ROWS * whole)
+    drawn += grams
+    return drawn
 
 
 def _each_from_the_rest(moments: Array, tags: int, bends: bool) -> Array:

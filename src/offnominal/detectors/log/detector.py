@@ -170,7 +170,9 @@ class Log(Detector):
 
 
 def _matched(lines: pl.DataFrame, templates: Templates) -> pl.DataFrame:
-    return lines.with_columns(pl.Series("template", list(map(templates.match, lines["shape"].to_list())), pl.Int64))
+    shapes = lines["shape"].unique()
+    found = pl.Series(list(map(templates.match, shapes.to_list())), dtype=pl.Int64)
+    return lines.with_columns(template=lines["shape"].replace_strict(shapes, found, return_dtype=pl.Int64))
 
 
 def _rows(lines: pl.DataFrame) -> Array:

@@ -27,8 +27,9 @@ class Rhythm(Record):
         for length, rows, owners in stretches:
             _extremes(length, rows, owners, extremes)
             lines += np.bincount(np.append(owners, np.full(len(owners), subjects - 1)), minlength=subjects)
-            moments += np.bincount(np.unique(rows * subjects + owners) % subjects, minlength=subjects)
-            moments[-1] += len(np.unique(rows))
+            cells = np.sort(rows * subjects + owners)
+            moments += np.bincount(cells[np.diff(cells, prepend=-1) > 0] % subjects, minlength=subjects)
+            moments[-1] += np.count_nonzero(np.diff(rows, prepend=-1))
         total = max(sum(length for length, _, _ in stretches), 1)
         least, most, pause = extremes
         usual = lines / total * WINDOW

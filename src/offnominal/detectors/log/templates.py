@@ -64,7 +64,7 @@ class Templates(Record):
     @classmethod
     def mine(cls, shapes: pl.Series) -> Self:
         drain = import_extra("drain3.drain", "logs")
-        counts = Counter(shapes.to_list())
+        counts = dict(shapes.to_frame().group_by(shapes.name, maintain_order=True).len().iter_rows())
         if len(counts) > MOST_SHAPES:
             raise InputError(
                 f"The log has {len(counts):,} different messages, apart from their numbers, and the limit is "
